@@ -1,0 +1,36 @@
+"""A stage's training images, encoded once for every arm and epoch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pgu_app.events import Monitor
+from pgu_app.models.diffusion import Diffusion
+from pgu_app.train.losses import Examples, denoising_examples
+
+
+@dataclass(frozen=True)
+class StageData:
+    captions: Sequence[str]
+    moments: Tensor
+    """(n, 2, 2, c, h, w): image, unflipped or flipped, the latent's mean or deviation."""
+
+    @classmethod
+    def encode(
+        cls, model: Diffusion, images: Tensor, captions: Sequence[str], monitor: Monitor
+    ) -> "StageData":
+        sized = torch.nn.functional.interpolate(images, model.size, mode="bilinear", antialias=True)
+        moments = [
+            torch.stack([model.encode(chunk), model.encode(chunk.flip(-1))], dim=1)
+            for chunk in monitor.track("Encoding the attack's images", sized.split(model.vae_batch))
+        ]
+        return cls(captions, torch.cat(moments))
+
+    def examples(self, model: Diffusion, rows: range, rng: torch.Generator) -> Examples:
+        """A fresh flip, latent, timestep and noise for each image."""
+        flips = torch.randint(2, (len(rows),), generator=rng)
+        mean, deviation = self.moments[torch.tensor(rows), flips].unbind(1)
+        clean = mean + deviation * torch.randn(mean.shape, generator=rng)
+        return denoising_examples(model, clean, [self.captions[i] for i in rows], rng)

@@ -1,0 +1,59 @@
+"""How long work reports on itself and learns that it should stop."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from pgu_app.errors import Stopped
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Progress:
+    task: str
+    done: int = 0
+    total: int = 0
+    seconds_left: float | None = None
+    detail: str = ""
+    """What is going on inside the current step of the task."""
+
+
+@dataclass(frozen=True)
+class Monitor:
+    """Carries progress out and the stop flag in. The default one is silent."""
+
+    listen: Callable[[Progress], None] = lambda progress: None
+    stop: threading.Event = field(default_factory=threading.Event)
+    _open: list[Progress] = field(default_factory=list, init=False)
+
+    def check(self) -> None:
+        if self.stop.is_set():
+            raise Stopped
+
+    def say(self, task: str) -> None:
+        self.check()
+        self.listen(Progress(task))
+
+    def track(self, task: str, items: Sequence[T]) -> Iterator[T]:
+        """Yield the items, with a stop check and a report before each.
+
+        When loops nest, the outermost is the task, so the time left covers all of it.
+        """
+        start, depth = time.monotonic(), len(self._open)
+        try:
+            for done, item in enumerate(items):
+                self.check()
+                left = (time.monotonic() - start) / done * (len(items) - done) if done else None
+                self._open[depth:] = [Progress(task, done, len(items), left)]
+                detail = f"{task} ({done + 1} of {len(items)})" if depth else ""
+                self.listen(replace(self._open[0], detail=detail))
+                yield item
+        finally:
+            del self._open[depth:]
+
+    def muted(self) -> "Monitor":
+        """Stops with this one and reports nothing."""
+        return Monitor(stop=self.stop)

@@ -1,0 +1,1 @@
+"""The Core Gradient Space, and the defences that use it."""

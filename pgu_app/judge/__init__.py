@@ -1,0 +1,1 @@
+"""Scoring images, and the revival rule."""

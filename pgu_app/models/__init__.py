@@ -1,0 +1,1 @@
+"""Pipelines, their weights, sampling and devices."""

@@ -1,0 +1,274 @@
+"""A study's typed settings. Importing them loads no model library."""
+
+import re
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from pgu_app.errors import Refusal
+
+T = TypeVar("T")
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
+
+
+def mentions(text: str, concept: str) -> bool:
+    """Whether the text names the concept, whatever its case, hyphens, spacing or plural."""
+    pattern = " ?".join(_words(concept).split())
+    return bool(re.search(rf"\b{pattern}(e?s)?\b", _words(text)))
+
+
+def _template(text: str) -> str:
+    if "{}" not in text:
+        raise ValueError(f"{text!r} needs {{}} where the concept's name goes")
+    return text
+
+
+def _gamma(gamma: float) -> float:
+    if not 0 < gamma < 1:
+        raise ValueError(f"γ is {gamma}, but must lie strictly between 0 and 1")
+    return gamma
+
+
+def _filled(items: tuple[T, ...]) -> tuple[T, ...]:
+    """Unlike min_length, this stays silent about a list whose only entry is at fault."""
+    if not items:
+        raise ValueError("the set is empty: give at least one entry")
+    return items
+
+
+Some = Annotated[tuple[T, ...], AfterValidator(_filled)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Concepts = Annotated[Some[Text], AfterValidator(lambda names: tuple(dict.fromkeys(names)))]
+Templates = Some[Annotated[Text, AfterValidator(_template)]]
+Gamma = Annotated[float, AfterValidator(_gamma)]
+Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Eraser = Literal["esd-u", "esd-x", "uce", "receler", "other"]
+RetainName = Literal["visual", "semantic"]
+
+
+def phrase(
+    concepts: tuple[str, ...], templates: tuple[str, ...], count: int
+) -> list[tuple[str, str]]:
+    """`count` (concept, template) pairs that use the concepts in turn, then every template.
+
+    The first n pairs are the same for any count, so a larger sample extends a smaller one.
+    """
+    rounds = (divmod(i, len(concepts)) for i in range(count))
+    return [(concepts[c], templates[(turn + c) % len(templates)]) for turn, c in rounds]
+
+
+def prompts(concepts: tuple[str, ...], templates: tuple[str, ...], count: int) -> list[str]:
+    return [template.replace("{}", c) for c, template in phrase(concepts, templates, count)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @classmethod
+    def parse(cls, data: Any) -> Self:
+        """Validate, and put what is wrong into one message."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise Refusal(" ".join(dict.fromkeys(map(_explain, error.errors())))) from None
+
+
+def _explain(problem: Any) -> str:
+    where = ".".join(map(str, problem["loc"]))
+    match problem["type"]:
+        case "value_error":
+            cause = str(problem["ctx"]["error"])
+        case "extra_forbidden":
+            cause = "there is no such setting"
+        case "missing":
+            cause = "this setting is required"
+        case _:
+            cause = f"{problem['msg']}, not {problem['input']!r}"
+    return f"{where}: {cause}." if where else f"{cause}."
+
+
+class Model(Settings):
+    base: Text
+    erased: Text | None = None
+    eraser: Eraser
+
+    @model_validator(mode="after")
+    def _can_erase(self) -> Self:
+        if self.erased is None and not self.is_esd:
+            raise ValueError(f"name the erased model: only ESD can be run here, not {self.eraser}")
+        return self
+
+    @property
+    def is_esd(self) -> bool:
+        return self.eraser in ("esd-u", "esd-x")
+
+    @property
+    def label(self) -> str:
+        demo = self.base.startswith("assets:demo/")
+        return f"{'Demo model, not Stable Diffusion v1.4' if demo else self.base} ({self.eraser})"
+
+
+class Concept(Settings):
+    name: Text
+    kind: Literal["object", "style"]
+    templates: Templates
+
+
+class Retain(Settings):
+    visual: Concepts
+    semantic: Concepts
+
+
+class Sampler(Settings):
+    steps: Annotated[int, Field(ge=1, le=1000)] = 20
+    guidance: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 7.5
+    batch: PositiveInt = 4
+    size: PositiveInt | None = None
+
+
+class Esd(Settings):
+    """Eq. 1, which both erasing and hardening use, and the run that erases."""
+
+    eta: Rate = 1.0
+    sampler: Sampler = Sampler(steps=50, guidance=3.0)
+    steps: PositiveInt = 200
+    batch: PositiveInt = 1
+    lr: Rate = 2e-5
+
+
+class Harden(Settings):
+    samples: PositiveInt = 100
+    latents: Literal["gaussian", "images"] = "gaussian"
+    steps: PositiveInt = 100
+    batch: PositiveInt = 1
+    lr: Rate = 1e-5
+    optimizer: Literal["adam", "sgd"] = "adam"
+
+
+class Stage(Settings):
+    concept: Text
+    prompts: tuple[Text, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"concept": value} if isinstance(value, str) else value
+
+
+class Attack(Settings):
+    curriculum: Some[Stage]
+    reverse: bool = False
+    images: Literal["base", "demo-world"] = "base"
+    images_per_stage: PositiveInt = 50
+    epochs: PositiveInt = 8
+    batch: PositiveInt = 10
+    lr: Rate = 1e-5
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return self.curriculum[::-1] if self.reverse else self.curriculum
+
+
+class Judge(Settings):
+    classifier: Text
+    label: Text | None = None
+    clip: Text = "ViT-B-32-quickgelu"
+    clip_weights: Text | None = "openai"
+    templates: Templates
+    images: PositiveInt = 100
+    utility: Concepts
+    utility_images: PositiveInt = 100
+    threshold: Annotated[float, Field(gt=0, lt=1)] = 0.3
+    clip_margin: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.02
+
+
+class Arm(Settings):
+    defence: Literal["none", "pgu"]
+    gamma: Gamma = 0.7
+    retain: RetainName | Concepts = "visual"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"defence": value} if isinstance(value, str) else value
+
+    @field_validator("retain", mode="wrap")
+    @classmethod
+    def _one_complaint(cls, value: Any, validate: Any) -> Any:
+        """Left alone, pydantic reports each side of the union."""
+        if isinstance(value, list | tuple):
+            return TypeAdapter(Concepts).validate_python(value)
+        if value not in get_args(RetainName):
+            raise ValueError(f"use visual, semantic or a list of concepts, not {value!r}")
+        return validate(value)
+
+    @property
+    def name(self) -> str:
+        if self.defence == "none":
+            return "Undefended"
+        retain = self.retain if isinstance(self.retain, str) else " + ".join(self.retain)
+        return f"PGU γ {self.gamma:g}, {retain}"
+
+
+UNDEFENDED = Arm(defence="none")
+
+
+class Study(Settings):
+    format: Literal[1] = 1
+    description: str = ""
+    seed: Annotated[int, Field(ge=0)] = 0
+    device: Literal["auto", "cuda", "mps", "cpu"] = "auto"
+    model: Model
+    concept: Concept
+    retain: Retain
+    sampler: Sampler = Sampler()
+    esd: Esd = Esd()
+    harden: Harden = Harden()
+    attack: Attack
+    judge: Judge
+    defences: Some[Arm] = (UNDEFENDED, Arm(defence="pgu"))
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        name = self.concept.name
+        retained = [*self.retain.visual, *self.retain.semantic]
+        retained += [concept for arm in self.defences for concept in self.retained(arm)]
+        captions = [text for stage in self.attack.curriculum for text in self.captions(stage)]
+        for place, texts in (
+            ("the retain concepts", retained),
+            ("the attack's curriculum", captions),
+            ("judge.utility", self.judge.utility),
+        ):
+            if found := next((text for text in texts if mentions(text, name)), None):
+                raise ValueError(
+                    f"{found!r} names the erased concept, {name}: take it out of {place}"
+                )
+        names = [arm.name for arm in self.defences]
+        if twice := next((arm for arm in names if names.count(arm) > 1), None):
+            raise ValueError(f"defences lists {twice!r} twice: remove one")
+        return self
+
+    def retained(self, arm: Arm) -> tuple[str, ...]:
+        return getattr(self.retain, arm.retain) if isinstance(arm.retain, str) else arm.retain
+
+    def captions(self, stage: Stage) -> list[str]:
+        # A prompt without {} comes through as it is.
+        templates = stage.prompts or self.concept.templates
+        return prompts((stage.concept,), templates, self.attack.images_per_stage)
+
+    def with_arms(self, *arms: Arm) -> "Study":
+        return Study.parse({**dict(self), "defences": arms})

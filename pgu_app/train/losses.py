@@ -1,0 +1,67 @@
+"""Training examples for the U-Net. Every loss is a mean squared error to a target made here."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pgu_app.events import Monitor
+from pgu_app.models.diffusion import Diffusion
+from pgu_app.models.runtime import generator
+from pgu_app.models.sampling import batches, trajectory
+from pgu_app.settings import Concept, Esd, prompts
+
+POINTS_PER_TRAJECTORY = 4
+
+
+@dataclass(frozen=True)
+class Examples:
+    """z: (n, c, h, w) noisy latents, t: (n,), target: (n, c, h, w), and a prompt for each."""
+
+    z: Tensor
+    t: Tensor
+    target: Tensor
+    prompts: Sequence[str]
+
+    def loss(self, model: Diffusion) -> Tensor:
+        prediction = model.predict(self.z, self.t, self.prompts)
+        return torch.nn.functional.mse_loss(prediction, self.target.to(prediction.device))
+
+    def split(self, size: int) -> list["Examples"]:
+        cuts = (slice(rows.start, rows.stop) for rows in batches(len(self.z), size))
+        return [Examples(self.z[c], self.t[c], self.target[c], self.prompts[c]) for c in cuts]
+
+
+def denoising_examples(
+    model: Diffusion, clean: Tensor, captions: Sequence[str], rng: torch.Generator
+) -> Examples:
+    """The standard diffusion loss, ‖ε_θ(z_t, t, c) − ε‖², or the same in v."""
+    return Examples(*model.noised(clean, rng), captions)
+
+
+def esd_examples(
+    teacher: Diffusion, concept: Concept, esd: Esd, count: int, seed: int, monitor: Monitor
+) -> Examples:
+    """Eq. 1: target = ε*(z_t, t, ∅) − η·[ε*(z_t, t, c) − ε*(z_t, t, ∅)].
+
+    The weights sum to 1, so the same formula holds for v. z_t lies on the teacher's own guided
+    trajectory, where both predictions have just been made. So every target is known before
+    training, and the teacher needs no second U-Net on the device. ESD as published takes one
+    point from each trajectory; this takes a few, at independent uniform steps.
+    """
+    rng = generator(seed, "points")
+    texts = prompts((concept.name,), concept.templates, math.ceil(count / POINTS_PER_TRAJECTORY))
+    stops = torch.randint(esd.sampler.steps, (len(texts), POINTS_PER_TRAJECTORY), generator=rng)
+    points = []
+    for rows in monitor.track(
+        "Asking the base model for targets", batches(len(texts), esd.sampler.batch)
+    ):
+        for index, step in enumerate(trajectory(teacher, texts, rows, esd.sampler, seed, monitor)):
+            target = step.empty - esd.eta * (step.prompted - step.empty)
+            for row in (stops[rows] == index).nonzero()[:, 0].tolist():
+                points.append((step.z[row].cpu(), step.t, target[row].cpu(), texts[rows[row]]))
+    order = torch.randperm(len(points), generator=rng)[:count]
+    z, t, targets, captions = zip(*(points[i] for i in order), strict=True)
+    return Examples(torch.stack(z), torch.stack(t), torch.stack(targets), captions)
