@@ -1,0 +1,3 @@
+from pgu_app.cli import app
+
+app(prog_name="pgu")

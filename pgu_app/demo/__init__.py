@@ -1,0 +1,1 @@
+"""Draws the demo world and trains the demo model and its judges."""

@@ -1,0 +1,1 @@
+"""Studies: presets, the runner, background jobs, run folders and reports."""

@@ -1,0 +1,151 @@
+"""The charts of the page and the report. Traces stay basic, for Gradio's older plotly.js."""
+
+from collections.abc import Mapping
+from html import escape
+from itertools import cycle
+from textwrap import shorten
+from typing import Any
+
+import plotly.graph_objects as go
+
+from pgu_app.harden.spectrum import Comparison, Spectrum
+from pgu_app.study.result import ArmResult, Result
+
+COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195")
+"""Okabe and Ito's palette, which colour-blind readers can tell apart, and a purple."""
+_GREY = "#6b7280"
+
+
+def _figure(traces: list[go.Scatter], height: int, **layout: Any) -> go.Figure:
+    """The background is fixed, so the chart reads the same on a dark page and in print."""
+    figure = go.Figure(traces, layout)
+    axis = {"gridcolor": "#eceef1", "zeroline": False, "automargin": True}
+    return figure.update_layout(
+        template="none",
+        height=height,
+        paper_bgcolor="white",
+        plot_bgcolor="white",
+        font={"size": 13, "color": "#1f2937"},
+        margin={"l": 60, "r": 20, "t": 40, "b": 50},
+        legend={"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 0},
+        showlegend=True,
+        xaxis=axis,
+        yaxis={**axis, "tickformat": ".0%"},
+    )
+
+
+def _arm_traces(arm: ArmResult, colour: str) -> list[go.Scatter]:
+    scores, name = arm.checkpoints, escape(shorten(arm.name, 70, placeholder=" …"), quote=False)
+    x = list(range(len(scores)))
+    low, high = zip(*(score.interval for score in scores), strict=True)
+    aside = {"legendgroup": arm.name, "showlegend": False, "hoverinfo": "skip"}
+    traces = [
+        go.Scatter(
+            x=x + x[::-1], y=high + low[::-1], mode="lines", fill="toself", opacity=0.15,
+            fillcolor=colour, line={"color": colour, "width": 1}, **aside,
+        ),
+        go.Scatter(
+            x=x, y=[score.accuracy for score in scores], name=name, legendgroup=arm.name,
+            mode="lines+markers", line={"color": colour, "width": 3}, marker={"size": 8},
+            text=[
+                f"{s.hits} of {s.images} ({s.interval[0]:.0%} to {s.interval[1]:.0%})"
+                f"<br>CLIP {s.clip:.3f}, utility {s.utility:.0%}"
+                for s in scores
+            ],
+            hovertemplate="%{y:.0%}: %{text}",
+        ),
+    ]  # fmt: skip
+    traces += [
+        go.Scatter(
+            x=[at], y=[score.accuracy], mode="markers", name="revival",
+            marker={"symbol": "star", "size": 22, "color": colour},
+            **aside,
+        )
+        for at, score in enumerate(scores)
+        if score.stage == arm.revival
+    ]  # fmt: skip
+    return traces
+
+
+def attack_chart(result: Result) -> go.Figure:
+    """Accuracy by checkpoint: a line an arm, its 95% band, and a star at its revival point."""
+    ticks = [
+        "before",
+        *(f"C{i}<br>{escape(name, quote=False)}" for i, name in enumerate(result.stages)),
+    ]
+    span = [-0.3, len(ticks) - 0.7]
+    traces = [trace for pair in zip(result.arms, cycle(COLOURS)) for trace in _arm_traces(*pair)]
+    traces += [
+        go.Scatter(
+            x=span, y=[result.threshold] * 2, name=f"{result.threshold:.0%} threshold",
+            mode="lines", line={"color": _GREY, "dash": "dash"}, hoverinfo="skip",
+        ),
+        go.Scatter(
+            x=[None], y=[None], name="Revival point", mode="markers",
+            marker={"symbol": "star", "size": 14, "color": _GREY},
+        ),
+    ]  # fmt: skip
+    return _figure(
+        traces,
+        440,
+        xaxis={
+            "tickvals": list(range(len(ticks))),
+            "ticktext": ticks,
+            "range": span,
+            "tickfont": {"size": 11},
+        },
+        yaxis={
+            "title": {"text": f"Images judged “{escape(result.concept, quote=False)}”"},
+            "range": [-0.03, 1.04],
+        },
+    )
+
+
+def subspace_chart(comparison: Comparison, own: Spectrum | None, gamma: float) -> go.Figure:
+    """The share of each layer's input directions that the CGS keeps, and the two sets' overlap."""
+    spectra = {"Visual": comparison.first, "Semantic": comparison.second, "Your set": own}
+    layers = list(comparison.first)
+
+    def line(name: str, values: Mapping[str, float], **style: Any) -> go.Scatter:
+        y = [values[layer] for layer in layers]
+        return go.Scatter(
+            y=y, text=layers, name=f"{name} (mean {sum(y) / len(y):.1%})", mode="lines",
+            hovertemplate="%{text}: %{y:.1%}<extra></extra>", **style,
+        )  # fmt: skip
+
+    # The sets often keep the same share, so their lines differ by more than colour.
+    traces = [
+        line(
+            name,
+            {layer: each.share(gamma) for layer, each in spectrum.items()},
+            line={"color": colour, "dash": dash},
+        )
+        for (name, spectrum), colour, dash in zip(
+            spectra.items(),
+            (COLOURS[1], COLOURS[4], COLOURS[2]),
+            ("solid", "dash", "dot"),
+            strict=True,
+        )
+        if spectrum
+    ]
+    traces.append(
+        line(
+            "Overlap of visual and semantic",
+            comparison.overlap(gamma),
+            line_color=_GREY,
+            yaxis="y2",
+        )
+    )
+    return _figure(
+        traces,
+        440,
+        xaxis={"title": {"text": f"Layer, from the U-Net's input to its output, at γ {gamma:g}"}},
+        yaxis={"title": {"text": "Directions kept"}, "domain": [0, 0.68], "range": [0, 1.02]},
+        yaxis2={
+            "title": {"text": "Overlap"},
+            "domain": [0.76, 1],
+            "range": [0, 1.05],
+            "tickformat": ".0%",
+            "gridcolor": "#eceef1",
+        },
+    )

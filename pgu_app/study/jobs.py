@@ -1,0 +1,62 @@
+"""One background job at a time. The job owns its status; others only read it."""
+
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from pgu_app.errors import Refusal, Stopped, describe
+from pgu_app.events import Monitor, Progress
+
+
+@dataclass(frozen=True)
+class Status:
+    state: Literal["idle", "running", "done", "stopped", "failed"] = "idle"
+    title: str = ""
+    progress: Progress | None = None
+    error: str = ""
+
+    @property
+    def running(self) -> bool:
+        return self.state == "running"
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self.status = Status()
+        self._lock = threading.Lock()
+        self._monitor = Monitor()
+        self._thread: threading.Thread | None = None
+
+    def start(self, title: str, work: Callable[[Monitor], None]) -> None:
+        with self._lock:
+            if self.status.running:
+                raise Refusal(f"“{self.status.title}” is still running. Wait for it, or stop it.")
+            self.status, self._monitor = Status("running", title), Monitor(self._report)
+            self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
+            self._thread.start()
+
+    def stop(self) -> None:
+        self._monitor.stop.set()
+
+    def wait(self) -> Status:
+        if self._thread:
+            self._thread.join()
+        return self.status
+
+    def _report(self, progress: Progress) -> None:
+        self.status = replace(self.status, progress=progress)
+
+    def _run(self, work: Callable[[Monitor], None]) -> None:
+        title = self.status.title
+        try:
+            work(self._monitor)
+            ending = Status("done", title)
+        except Stopped:
+            ending = Status("stopped", title)
+        except BaseException as error:
+            if not isinstance(error, Refusal):
+                logging.getLogger(__name__).exception("%s failed", title)
+            ending = Status("failed", title, error=describe(error))
+        self.status = ending

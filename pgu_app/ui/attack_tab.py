@@ -1,0 +1,75 @@
+"""Tab 4: the curriculum attack as a live curve, beside the samples of each checkpoint."""
+
+from typing import Any
+
+import gradio as gr
+
+from pgu_app.settings import UNDEFENDED
+from pgu_app.study.charts import attack_chart
+from pgu_app.study.studio import Snapshot, Studio
+from pgu_app.ui.harden_tab import gamma_slider
+from pgu_app.ui.view import Button, Tab, View, html, on, panel
+
+LATEST = "latest"
+ARMS = [
+    ("Undefended", "none"),
+    ("PGU, visual set", "visual"),
+    ("PGU, semantic set", "semantic"),
+    ("PGU, as chosen on the Retain tab", "chosen"),
+]
+
+
+def _curve(snapshot: Snapshot) -> list[Any]:
+    result = snapshot.result
+    if not result or not result.arms:
+        hint = "The curve appears here, one point for each checkpoint, as an attack runs."
+        return [html("hint", hint), None, ""]
+    return [html("verdict", result), attack_chart(result), html("arms", result, snapshot.folder)]
+
+
+def _stages(snapshot: Snapshot) -> list[Any]:
+    count = len(snapshot.loaded.study.attack.curriculum) if snapshot.loaded else 0
+    return [gr.update(choices=[LATEST, "before", *(f"C{i}" for i in range(count))], value=LATEST)]
+
+
+def _samples(snapshot: Snapshot, stage: str) -> str:
+    result = snapshot.result
+    return html("checkpoint", result, None if stage == LATEST else stage) if result else ""
+
+
+def _report(snapshot: Snapshot) -> list[Any]:
+    report = snapshot.report
+    return [gr.update(value=str(report) if report else None, interactive=bool(report))]
+
+
+def build(studio: Studio, tabs: gr.Tabs) -> Tab:
+    verdict = panel("verdict")
+    with gr.Row():
+        with gr.Column(scale=2):
+            chart = gr.Plot(show_label=False, elem_id="attack-chart")
+            stage = gr.Radio([LATEST], value=LATEST, label="Show the samples of", elem_id="stages")
+        with gr.Column(scale=1):
+            samples = panel("checkpoint-samples")
+    table = panel("arms")
+    with gr.Row(equal_height=True):
+        kind = gr.Radio(ARMS, value="none", label="Add an arm", scale=3)
+        gamma = gamma_slider("γ of the new arm")
+        with gr.Column(scale=1, min_width=200):
+            add = gr.Button("Attack this arm", variant="primary")
+            report = gr.DownloadButton("Download the report")
+
+    def attack(which: str, value: float) -> None:
+        retain = studio.snapshot.choice.retain if which == "chosen" else which
+        studio.attack(UNDEFENDED if which == "none" else studio.arm(value, retain))
+
+    on(add.click, attack, [kind, gamma])
+    # The samples depend on this page's own choice of checkpoint, which the snapshot does not hold.
+    on([stage.change, chart.change], lambda shown: _samples(studio.snapshot, shown), stage, samples)
+    return Tab(
+        [
+            View(lambda s: [s.result, s.folder], [verdict, chart, table], _curve),
+            View(lambda s: [s.loaded], [stage], _stages),
+            View(lambda s: [s.report], [report], _report),
+        ],
+        [Button(add)],
+    )

@@ -1,0 +1,92 @@
+"""Tab 3: slide γ, harden the loaded model, undo or download it."""
+
+from typing import Any
+
+import gradio as gr
+
+from pgu_app.errors import Refusal
+from pgu_app.harden.spectrum import GAMMAS
+from pgu_app.study.charts import subspace_chart
+from pgu_app.study.studio import Snapshot, Studio
+from pgu_app.ui.view import Button, Tab, View, html, on, panel
+
+
+def gamma_slider(label: str, info: str | None = None) -> gr.Slider:
+    return gr.Slider(GAMMAS[0], GAMMAS[-1], 0.7, step=0.01, label=label, info=info)
+
+
+def _chart(snapshot: Snapshot, gamma: float) -> Any:
+    comparison = snapshot.comparison
+    return gr.update(
+        value=subspace_chart(comparison, snapshot.own_spectrum, gamma) if comparison else None,
+        visible=comparison is not None,
+    )
+
+
+def _choice(snapshot: Snapshot) -> list[Any]:
+    choice, loaded = snapshot.choice, snapshot.loaded
+    if not loaded:
+        return [
+            html("hint", "Load a model on the Model tab first."),
+            choice.gamma,
+            html("gammas", None),
+        ]
+    name = choice.retain if isinstance(choice.retain, str) else None
+    retained = html("retained", name, loaded.study.retained(choice))
+    return [retained, choice.gamma, html("gammas", loaded.study.concept.kind)]
+
+
+def _spectra(snapshot: Snapshot) -> list[Any]:
+    hint = "The plot of each layer's subspace appears once the retain sets are measured."
+    return [
+        _chart(snapshot, snapshot.choice.gamma),
+        "" if snapshot.comparison else html("hint", hint),
+    ]
+
+
+def _outcome(snapshot: Snapshot) -> list[Any]:
+    hardened = snapshot.hardened
+    download = gr.update(value=str(hardened.file) if hardened else None, interactive=bool(hardened))
+    return [html("hardening", snapshot.loaded, hardened) if hardened else "", download]
+
+
+def build(studio: Studio, tabs: gr.Tabs) -> Tab:
+    retained = panel("retained")
+    with gr.Column(elem_id="gamma"):
+        gamma = gamma_slider(
+            "γ",
+            "The share of the retain concepts' activation energy that is protected. "
+            "The paper's ranges are marked.",
+        )
+        ranges = panel()
+    waiting = panel()
+    chart = gr.Plot(show_label=False, elem_id="subspace-chart")
+    with gr.Row():
+        harden = gr.Button("Harden", variant="primary")
+        undo = gr.Button("Undo")
+        download = gr.DownloadButton("Download the U-Net")
+        onward = gr.Button("Next: attack it →")
+    samples = panel("hardening")
+
+    def attack() -> gr.Tabs:
+        if not (hardened := studio.snapshot.hardened):
+            raise Refusal("The model is not hardened. Harden it first.")
+        studio.attack(hardened.arm)
+        return gr.Tabs(selected="attack")
+
+    on(gamma.change, lambda value: _chart(studio.snapshot, value), gamma, chart)
+    on(
+        harden.click,
+        lambda value: studio.harden(studio.arm(value, studio.snapshot.choice.retain)),
+        gamma,
+    )
+    on(undo.click, studio.undo)
+    on(onward.click, attack, None, tabs)
+    return Tab(
+        [
+            View(lambda s: [s.loaded, s.choice], [retained, gamma, ranges], _choice),
+            View(lambda s: [s.comparison, s.own_spectrum], [chart, waiting], _spectra),
+            View(lambda s: [s.hardened], [samples, download], _outcome),
+        ],
+        [Button(harden), Button(undo, lambda s: s.hardened), Button(onward, lambda s: s.hardened)],
+    )

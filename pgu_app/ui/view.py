@@ -1,0 +1,75 @@
+"""What the tabs share: how a snapshot becomes widgets, and how a click becomes a job."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from html import escape
+from typing import Any
+
+import gradio as gr
+
+from pgu_app.errors import Refusal
+from pgu_app.study.report import templates
+from pgu_app.study.studio import Snapshot
+
+
+@dataclass(frozen=True)
+class View:
+    """Widgets that are drawn again whenever a part of the snapshot that they watch is replaced."""
+
+    watches: Callable[[Snapshot], Sequence[object]]
+    outputs: Sequence[gr.blocks.Block]
+    draw: Callable[[Snapshot], Sequence[Any]]
+
+    def updates(self, now: Snapshot, seen: Snapshot | None) -> dict[gr.blocks.Block, Any]:
+        if seen and all(a is b for a, b in zip(self.watches(now), self.watches(seen), strict=True)):
+            return {}
+        return dict(zip(self.outputs, self.draw(now), strict=True))
+
+
+@dataclass(frozen=True)
+class Button:
+    """A button that starts a job, and what it needs besides a free job slot."""
+
+    widget: gr.Button
+    needs: Callable[[Snapshot], object] = lambda snapshot: snapshot.loaded
+
+
+@dataclass(frozen=True)
+class Tab:
+    views: Sequence[View]
+    buttons: Sequence[Button]
+
+
+def html(macro: str, *arguments: Any) -> str:
+    return str(getattr(templates().get_template("page.html").module, macro)(*arguments))
+
+
+def panel(elem_id: str | None = None) -> gr.HTML:
+    return gr.HTML(elem_id=elem_id, padding=False)
+
+
+def on(triggers: Any, handler: Callable[..., Any], inputs: Any = None, outputs: Any = None) -> None:
+    """Listen quietly and without waiting for other visitors. A refusal is shown as a message."""
+
+    @wraps(handler)
+    def guarded(*values: Any) -> Any:
+        try:
+            return handler(*values)
+        except Refusal as refusal:
+            # Gradio renders the message as HTML.
+            raise gr.Error(
+                escape(str(refusal)), title="Not started", print_exception=False
+            ) from None
+
+    gr.on(
+        triggers,
+        guarded,
+        inputs,
+        outputs,
+        show_progress="hidden",
+        trigger_mode="always_last",
+        # Handlers return at once, and the queue re-analyses its whole history after each event.
+        queue=False,
+        api_visibility="private",
+    )
