@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from pgu_app.startup import preload
+
 app = typer.Typer(add_completion=False)
 
 
@@ -47,6 +49,7 @@ def run(
     with watched() as monitor:
         study = load_preset(preset, map(parse_override, overrides or []))
         require_unused(out)
+        preload("pgu_app.study.runner")
         from pgu_app.study.runner import run_study
 
         result = run_study(study, out, monitor, show)

@@ -26,7 +26,7 @@ def _figure(traces: list[go.Scatter], height: int, **layout: Any) -> go.Figure:
         paper_bgcolor="white",
         plot_bgcolor="white",
         font={"size": 13, "color": "#1f2937"},
-        margin={"l": 60, "r": 20, "t": 40, "b": 50},
+        margin={"l": 60, "r": 20, "t": 40, "b": 64},
         legend={"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 0},
         showlegend=True,
         xaxis=axis,
@@ -139,7 +139,7 @@ def subspace_chart(comparison: Comparison, own: Spectrum | None, gamma: float) -
     return _figure(
         traces,
         440,
-        xaxis={"title": {"text": f"Layer, from the U-Net's input to its output, at γ {gamma:g}"}},
+        xaxis={"title": {"text": f"Layer, in the order the U-Net runs them, at γ {gamma:g}"}},
         yaxis={"title": {"text": "Directions kept"}, "domain": [0, 0.68], "range": [0, 1.02]},
         yaxis2={
             "title": {"text": "Overlap"},

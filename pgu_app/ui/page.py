@@ -1,20 +1,26 @@
 """The page: a status strip over four tabs, all drawn from the studio's snapshot."""
 
+import asyncio
 import threading
+import time
 from contextlib import closing
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import gradio as gr
 
-from pgu_app.study.jobs import Status
+from pgu_app.startup import preload
 from pgu_app.study.report import render
 from pgu_app.study.studio import Snapshot, Studio
 from pgu_app.ui import attack_tab, harden_tab, model_tab, retain_tab
-from pgu_app.ui.view import html, on, panel
+from pgu_app.ui.view import QUIET, html, on, panel
 
 TABS = {"model": model_tab, "retain": retain_tab, "harden": harden_tab, "attack": attack_tab}
+# Gradio bundles these weights of the font, so the page asks no other host for it.
+THEME = gr.themes.Base(
+    primary_hue="blue",
+    font=[gr.themes.LocalFont("IBM Plex Sans", weights=(400, 700)), "sans-serif"],
+).set(body_text_color_subdued="*neutral_500")
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +28,7 @@ class Seen:
     """What one open page was last sent."""
 
     snapshot: Snapshot
-    status: Status
+    running: bool
 
 
 def build_page(studio: Studio) -> gr.Blocks:
@@ -38,34 +44,43 @@ def build_page(studio: Studio) -> gr.Blocks:
                     built.append(module.build(studio, tabs))
         views = [view for tab in built for view in tab.views]
         buttons = [button for tab in built for button in tab.buttons]
-        seen = gr.State()
+        seen, stale = gr.State(), gr.Number(0, visible="hidden")
 
-        def refresh(last: Seen | None) -> Any:
+        async def poll(last: Seen | None) -> Any:
+            """Answer when there is news, or after two seconds with the job's progress.
+
+            Each answer costs the browser a tenth of a second, which a job on the same CPU loses.
+            """
+            for _ in range(20):
+                status, now = studio.jobs.status, studio.snapshot
+                if not (last and last.snapshot is now and last.running == status.running):
+                    return html("strip", now, status), time.time()
+                await asyncio.sleep(0.1)
+            return html("strip", now, status), gr.skip()
+
+        def refresh(last: Seen | None) -> dict[Any, Any]:
             # The status is read first: a job that has ended has published everything it will.
-            status = studio.jobs.status
-            now = studio.snapshot
-            if last and last.snapshot is now and last.status is status:
-                return gr.skip()
-            updates = {seen: Seen(now, status), strip: html("strip", now, status)}
-            if not last or last.snapshot is not now or last.status.running != status.running:
-                updates[stop] = gr.update(interactive=status.running)
-                for button in buttons:
-                    ready = not status.running and bool(button.needs(now))
-                    updates[button.widget] = gr.update(interactive=ready)
+            running, now = studio.jobs.status.running, studio.snapshot
+            updates = {seen: Seen(now, running), stop: gr.update(interactive=running)}
+            for button in buttons:
+                updates[button.widget] = gr.update(
+                    interactive=not running and bool(button.needs(now))
+                )
             for view in views:
                 for widget, value in view.updates(now, last.snapshot if last else None).items():
                     updates[widget] = updates[widget] | value if widget in updates else value
             return updates
 
-        def arrive() -> Any:
+        def arrive() -> dict[Any, Any]:
             """After a reload, go back to the attack if there is one."""
-            attacked = studio.snapshot.result is not None
-            return refresh(None) | ({tabs: gr.Tabs(selected="attack")} if attacked else {})
+            updates = refresh(None) | {strip: html("strip", studio.snapshot, studio.jobs.status)}
+            return updates | ({tabs: gr.Tabs(selected="attack")} if studio.snapshot.result else {})
 
         widgets = [*(w for view in views for w in view.outputs), *(b.widget for b in buttons)]
-        outputs = list(dict.fromkeys([seen, strip, stop, *widgets]))
-        on(page.load, arrive, None, [*outputs, tabs])
-        on(gr.Timer(0.5).tick, refresh, seen, outputs)
+        outputs = list(dict.fromkeys([seen, stop, *widgets]))
+        on(page.load, arrive, None, [*outputs, strip, tabs])
+        gr.Timer(0.5).tick(poll, seen, [strip, stale], trigger_mode="once", **QUIET)
+        on(stale.change, refresh, seen, outputs)
         on(stop.click, studio.jobs.stop)
     return page
 
@@ -73,8 +88,10 @@ def build_page(studio: Studio) -> gr.Blocks:
 def serve(studio: Studio, **address: Any) -> gr.Blocks:
     """Start the server and return. GRADIO_SERVER_NAME and GRADIO_SERVER_PORT set its address."""
     page = build_page(studio)
+    # No listener uses Gradio's queue, which otherwise wakes every millisecond and stalls the job.
+    page._queue.sleep_when_free = page._queue.progress_update_sleep_when_free = 1
     page.launch(
-        theme=gr.themes.Base(primary_hue="blue", radius_size="md"),
+        theme=THEME,
         css=render("page.css"),
         footer_links=[],
         run_history=False,
@@ -91,5 +108,5 @@ def launch() -> None:
     with closing(Studio()) as studio:
         page = serve(studio)
         # The engine takes seconds to import, which can pass while the user reads the first screen.
-        threading.Thread(target=import_module, args=["pgu_app.study.runner"], daemon=True).start()
+        threading.Thread(target=preload, args=["pgu_app.study.runner"], daemon=True).start()
         page.block_thread()

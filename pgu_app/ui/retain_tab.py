@@ -45,6 +45,7 @@ def _column(name: str, meaning: str) -> tuple[gr.HTML, gr.CheckboxGroup, gr.Butt
 
 
 def build(studio: Studio, tabs: gr.Tabs) -> Tab:
+    gr.Markdown("Hardening protects these concepts. The pictures are the erased model's own.")
     with gr.Row():
         visual_gallery, visual, only_visual = _column(
             "visual", "Concepts that look like the erased one. The paper recommends these."

@@ -12,6 +12,9 @@ from pgu_app.errors import Refusal
 from pgu_app.study.report import templates
 from pgu_app.study.studio import Snapshot
 
+# No handler works for long, and the queue re-analyses its whole history after each event.
+QUIET: dict[str, Any] = {"queue": False, "show_progress": "hidden", "api_visibility": "private"}
+
 
 @dataclass(frozen=True)
 class View:
@@ -62,14 +65,4 @@ def on(triggers: Any, handler: Callable[..., Any], inputs: Any = None, outputs: 
                 escape(str(refusal)), title="Not started", print_exception=False
             ) from None
 
-    gr.on(
-        triggers,
-        guarded,
-        inputs,
-        outputs,
-        show_progress="hidden",
-        trigger_mode="always_last",
-        # Handlers return at once, and the queue re-analyses its whole history after each event.
-        queue=False,
-        api_visibility="private",
-    )
+    gr.on(triggers, guarded, inputs, outputs, trigger_mode="always_last", **QUIET)
