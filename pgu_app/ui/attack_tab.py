@@ -63,11 +63,11 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         studio.attack(UNDEFENDED if which == "none" else studio.arm(value, retain))
 
     on(add.click, attack, [kind, gamma])
-    # The samples depend on this page's own choice of checkpoint, which the snapshot does not hold.
-    on([stage.change, chart.change], lambda shown: _samples(studio.snapshot, shown), stage, samples)
+    on(stage.change, lambda shown: _samples(studio.snapshot, shown), stage, samples)
     return Tab(
         [
             View(lambda s: [s.result, s.folder], [verdict, chart, table], _curve),
+            View(lambda s: [s.result], [samples], lambda s, shown: [_samples(s, shown)], [stage]),
             View(lambda s: [s.loaded], [stage], _stages),
             View(lambda s: [s.report], [report], _report),
         ],

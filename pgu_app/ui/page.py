@@ -47,40 +47,45 @@ def build_page(studio: Studio) -> gr.Blocks:
         seen, stale = gr.State(), gr.Number(0, visible="hidden")
 
         async def poll(last: Seen | None) -> Any:
-            """Answer when there is news, or after two seconds with the job's progress.
+            """Answer when there is news, or after about two seconds with the job's progress.
 
             Each answer costs the browser a tenth of a second, which a job on the same CPU loses.
             """
-            for _ in range(20):
+            for _ in range(17):
                 status, now = studio.jobs.status, studio.snapshot
                 if not (last and last.snapshot is now and last.running == status.running):
                     return html("strip", now, status), time.time()
                 await asyncio.sleep(0.1)
             return html("strip", now, status), gr.skip()
 
-        def refresh(last: Seen | None) -> dict[Any, Any]:
+        def refresh(values: dict[Any, Any]) -> dict[Any, Any]:
             # The status is read first: a job that has ended has published everything it will.
-            running, now = studio.jobs.status.running, studio.snapshot
+            running, now, last = studio.jobs.status.running, studio.snapshot, values[seen]
             updates = {seen: Seen(now, running), stop: gr.update(interactive=running)}
             for button in buttons:
                 updates[button.widget] = gr.update(
                     interactive=not running and bool(button.needs(now))
                 )
             for view in views:
-                for widget, value in view.updates(now, last.snapshot if last else None).items():
+                for widget, value in view.updates(
+                    now, last.snapshot if last else None, values
+                ).items():
                     updates[widget] = updates[widget] | value if widget in updates else value
             return updates
 
-        def arrive() -> dict[Any, Any]:
+        def arrive(values: dict[Any, Any]) -> dict[Any, Any]:
             """After a reload, go back to the attack if there is one."""
-            updates = refresh(None) | {strip: html("strip", studio.snapshot, studio.jobs.status)}
+            updates = refresh(values | {seen: None}) | {
+                strip: html("strip", studio.snapshot, studio.jobs.status)
+            }
             return updates | ({tabs: gr.Tabs(selected="attack")} if studio.snapshot.result else {})
 
         widgets = [*(w for view in views for w in view.outputs), *(b.widget for b in buttons)]
         outputs = list(dict.fromkeys([seen, stop, *widgets]))
-        on(page.load, arrive, None, [*outputs, strip, tabs])
-        gr.Timer(0.5).tick(poll, seen, [strip, stale], trigger_mode="once", **QUIET)
-        on(stale.change, refresh, seen, outputs)
+        inputs = {seen, *(widget for view in views for widget in view.reads)}
+        on(page.load, arrive, inputs, [*outputs, strip, tabs])
+        gr.Timer(1).tick(poll, seen, [strip, stale], trigger_mode="once", **QUIET)
+        on(stale.change, refresh, inputs, outputs)
         on(stop.click, studio.jobs.stop)
     return page
 

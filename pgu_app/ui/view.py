@@ -1,6 +1,6 @@
 """What the tabs share: how a snapshot becomes widgets, and how a click becomes a job."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from html import escape
@@ -22,12 +22,17 @@ class View:
 
     watches: Callable[[Snapshot], Sequence[object]]
     outputs: Sequence[gr.blocks.Block]
-    draw: Callable[[Snapshot], Sequence[Any]]
+    draw: Callable[..., Sequence[Any]]
+    """Takes the snapshot, then the value of each of `reads`."""
+    reads: Sequence[gr.blocks.Block] = ()
 
-    def updates(self, now: Snapshot, seen: Snapshot | None) -> dict[gr.blocks.Block, Any]:
+    def updates(
+        self, now: Snapshot, seen: Snapshot | None, values: Mapping[Any, Any]
+    ) -> dict[Any, Any]:
         if seen and all(a is b for a, b in zip(self.watches(now), self.watches(seen), strict=True)):
             return {}
-        return dict(zip(self.outputs, self.draw(now), strict=True))
+        drawn = self.draw(now, *(values[widget] for widget in self.reads))
+        return dict(zip(self.outputs, drawn, strict=True))
 
 
 @dataclass(frozen=True)
