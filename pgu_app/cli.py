@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pgu_app.startup import preload
+from pgu_app.startup import load_engine
 
 app = typer.Typer(add_completion=False)
 
@@ -49,7 +49,7 @@ def run(
     with watched() as monitor:
         study = load_preset(preset, map(parse_override, overrides or []))
         require_unused(out)
-        preload("pgu_app.study.runner")
+        load_engine()
         from pgu_app.study.runner import run_study
 
         result = run_study(study, out, monitor, show)

@@ -38,7 +38,7 @@ esd:
   batch: 4
   lr: 1.0e-4
 
-harden: {batch: 4, lr: 1.0e-4}
+harden: {batch: 2, lr: 1.0e-4}
 
 attack:
   curriculum:
@@ -67,7 +67,7 @@ judge:
   images: 48
   utility:
     [ping pong ball, pearl, marble, egg, moon, tennis ball, soccer ball, basketball, house, tree, fish, flower]
-  utility_images: 36
+  utility_images: 24
   # Half the gap between the base model (0.83) and the erased one (0.34).
   clip_margin: 0.25
 

@@ -38,7 +38,7 @@ esd:
   batch: 4
   lr: 1.0e-4
 
-harden: {batch: 4, lr: 1.0e-4}
+harden: {batch: 2, lr: 1.0e-4}
 
 attack:
   curriculum:
@@ -81,7 +81,7 @@ judge:
     - a pearl painted by {}
   images: 48
   utility: [Munch, Hokusai, Monet, Gauguin, Rembrandt, Mondrian, Picasso, Warhol]
-  utility_images: 32
+  utility_images: 24
   # Half the gap between the base model (0.82) and the erased one (0.28).
   clip_margin: 0.27
 

@@ -21,6 +21,7 @@ from pgu_app.harden.spectrum import Comparison, Spectrum
 from pgu_app.judge.score import Sample, Score
 from pgu_app.settings import UNDEFENDED, Arm, Study
 from pgu_app.sources import locate
+from pgu_app.startup import load_engine
 from pgu_app.study.jobs import Jobs
 from pgu_app.study.presets import DEFAULT, load_preset, parse_override
 from pgu_app.study.result import Result
@@ -116,11 +117,16 @@ class Studio:
 
         def work(monitor: Monitor) -> None:
             self._load(request, study, monitor)
-            for arm in study.defences if then_run else ():
+            if not then_run:
+                self._draw([*study.retain.visual, *study.retain.semantic], monitor)
+                return
+            for arm in study.defences:
                 if arm.defence != "none":
                     self._harden(arm, monitor)
                 self._attack([arm], monitor)
-            self._draw([*study.retain.visual, *study.retain.semantic], monitor)
+            # The curves come first; what the other tabs show can follow.
+            hardened = self.snapshot.hardened
+            self._choose(hardened.arm if hardened else self.snapshot.choice, monitor)
 
         self.jobs.start("The whole study" if then_run else "Load the model", work)
 
@@ -128,7 +134,11 @@ class Studio:
         self.jobs.start("Measure the retain sets", lambda monitor: self._choose(arm, monitor))
 
     def harden(self, arm: Arm) -> None:
-        self.jobs.start(f"Harden with {arm.name}", lambda monitor: self._harden(arm, monitor))
+        def work(monitor: Monitor) -> None:
+            self._choose(arm, monitor)
+            self._harden(arm, monitor)
+
+        self.jobs.start(f"Harden with {arm.name}", work)
 
     def undo(self) -> None:
         bench = self._bench
@@ -154,6 +164,7 @@ class Studio:
 
     def _load(self, request: Request, study: Study, monitor: Monitor) -> None:
         monitor.say("Starting the engine")
+        load_engine()
         from pgu_app.study.workbench import Workbench
 
         bench = Workbench(study, monitor)
@@ -196,7 +207,6 @@ class Studio:
     def _harden(self, arm: Arm, monitor: Monitor) -> None:
         from pgu_app.study.runner import save_unet
 
-        self._choose(arm, monitor)
         bench, file = self._bench, self._download(f"{slug(arm.name)}.safetensors")
         weights, score = bench.defend(arm, monitor)
         save_unet(bench.study, arm, weights, file)

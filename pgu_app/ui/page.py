@@ -9,7 +9,7 @@ from typing import Any
 
 import gradio as gr
 
-from pgu_app.startup import preload
+from pgu_app.startup import load_engine
 from pgu_app.study.report import render
 from pgu_app.study.studio import Snapshot, Studio
 from pgu_app.ui import attack_tab, harden_tab, model_tab, retain_tab
@@ -113,5 +113,5 @@ def launch() -> None:
     with closing(Studio()) as studio:
         page = serve(studio)
         # The engine takes seconds to import, which can pass while the user reads the first screen.
-        threading.Thread(target=preload, args=["pgu_app.study.runner"], daemon=True).start()
+        threading.Thread(target=load_engine, daemon=True).start()
         page.block_thread()

@@ -1,0 +1,78 @@
+import pytest
+import torch
+from diffusers import AutoencoderKL, PNDMScheduler, StableDiffusionPipeline, UNet2DConditionModel
+from hypothesis import settings
+from transformers import CLIPTextConfig, CLIPTextModel
+
+from pgu_app.demo.tokenizer import CONTEXT, build_tokenizer
+from tests.studies import quick_study
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def save_tiny_pipeline(folder, prediction_type):
+    """Random weights in Stable Diffusion 1.x's own classes, noise schedule and scheduler."""
+    torch.manual_seed(0)
+    tokenizer = build_tokenizer(["a photo of golf ball pearl egg"])
+    text = CLIPTextConfig(
+        vocab_size=len(tokenizer),
+        hidden_size=16,
+        intermediate_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        max_position_embeddings=CONTEXT,
+        bos_token_id=tokenizer.bos_token_id,
+        eos_token_id=tokenizer.eos_token_id,
+    )
+    unet = UNet2DConditionModel(
+        sample_size=8,
+        block_out_channels=(8, 16),
+        layers_per_block=1,
+        down_block_types=("CrossAttnDownBlock2D", "DownBlock2D"),
+        up_block_types=("UpBlock2D", "CrossAttnUpBlock2D"),
+        cross_attention_dim=16,
+        attention_head_dim=2,
+        norm_num_groups=4,
+    )
+    vae = AutoencoderKL(
+        down_block_types=("DownEncoderBlock2D",) * 2,
+        up_block_types=("UpDecoderBlock2D",) * 2,
+        block_out_channels=(4, 8),
+        norm_num_groups=2,
+    )
+    scheduler = PNDMScheduler(
+        beta_start=0.00085,
+        beta_end=0.012,
+        beta_schedule="scaled_linear",
+        skip_prk_steps=True,
+        steps_offset=1,
+        prediction_type=prediction_type,
+    )
+    StableDiffusionPipeline(
+        vae,
+        CLIPTextModel(text),
+        tokenizer,
+        unet,
+        scheduler,
+        None,
+        None,
+        requires_safety_checker=False,
+    ).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_folders(tmp_path_factory):
+    kinds = ("epsilon", "v_prediction")
+    return {kind: save_tiny_pipeline(tmp_path_factory.mktemp(kind), kind) for kind in kinds}
+
+
+@pytest.fixture
+def tiny(tiny_folders):
+    return tiny_folders["epsilon"]
+
+
+@pytest.fixture(params=["epsilon", "v_prediction"])
+def tiny_study(request, tiny_folders):
+    return quick_study({"model": {"base": str(tiny_folders[request.param]), "eraser": "esd-u"}})

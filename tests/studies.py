@@ -1,0 +1,36 @@
+"""Small studies for tests."""
+
+import json
+
+from pgu_app.models.loading import load_models
+from pgu_app.models.runtime import Runtime
+from pgu_app.study.presets import load_preset
+
+QUICK = {
+    "device": "cpu",
+    "sampler.steps": 4,
+    "esd.sampler.steps": 4,
+    "esd.steps": 3,
+    "harden.samples": 6,
+    "harden.steps": 4,
+    "harden.batch": 4,
+    "attack.curriculum": ["pearl", "apple"],
+    "attack.images_per_stage": 6,
+    "attack.epochs": 2,
+    "attack.batch": 4,
+    "judge.images": 8,
+    "judge.utility_images": 8,
+}
+QUICK_LINES = [f"{key}={json.dumps(value)}" for key, value in QUICK.items()]
+
+
+def quick_study(changes=None):
+    return load_preset("demo-golf-ball", [*QUICK.items(), *(changes or {}).items()])
+
+
+def load(study):
+    return load_models(study.model, Runtime.pick("cpu"))
+
+
+def same(first, second):
+    return first.keys() == second.keys() and all(first[k].equal(second[k]) for k in first)

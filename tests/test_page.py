@@ -1,0 +1,179 @@
+"""The page in Chromium. PGU_SCREENSHOTS names a folder to keep a picture of each tab in."""
+
+import os
+import re
+import shutil
+from contextlib import closing
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from safetensors.torch import load_file
+
+from pgu_app.study.studio import Studio
+from pgu_app.ui.page import serve
+from tests.studies import QUICK_LINES
+
+expect.set_options(timeout=90_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def studio(tmp_path):
+    with closing(Studio(tmp_path / "runs")) as studio:
+        yield studio
+
+
+@pytest.fixture
+def page(browser, studio):
+    problems = []
+    with (
+        closing(serve(studio, server_name="127.0.0.1", quiet=True)) as server,
+        browser.new_context(viewport={"width": 1400, "height": 1000}) as context,
+    ):
+        context.on(
+            "request",
+            lambda r: re.match(r"https?://(?!127\.0\.0\.1)", r.url) and problems.append(r.url),
+        )
+        context.on("weberror", lambda error: problems.append(error.error.message))
+        page = context.new_page()
+        page.goto(server.local_url)
+        expect(page.get_by_label("Base model")).to_have_value("assets:demo/base")
+        yield page
+    assert not problems
+
+
+def click(page, name):
+    page.get_by_role("button", name=name).first.click(timeout=90_000)
+
+
+def type_settings(page, *lines):
+    click(page, "Other settings")
+    page.get_by_label("One KEY=VALUE a line").fill("\n".join([*QUICK_LINES, *lines]))
+
+
+def finished(page, title):
+    expect(page.locator("#strip")).to_contain_text(f"{title}: done")
+
+
+def photograph(page, name):
+    if folder := os.environ.get("PGU_SCREENSHOTS"):
+        page.evaluate("scrollTo(0, 0)")
+        page.screenshot(path=f"{folder}/{name}.png", full_page=True)
+
+
+def plotted(page, chart, mode):
+    traces = page.locator(f"#{chart} .js-plotly-plot").evaluate("plot => plot.data")
+    return [trace["y"] for trace in traces if trace["mode"] == mode]
+
+
+def test_the_four_tabs_lead_into_one_another(page, studio):
+    type_settings(page)
+    click(page, "Load the model")
+    finished(page, "Load the model")
+    expect(page.locator("#strip")).to_contain_text(re.compile("Demo model.*golf ball.*CPU", re.S))
+    expect(page.locator("#erasure")).to_contain_text("The erasure took")
+    expect(page.locator("#erasure img")).to_have_count(16)
+    photograph(page, "model")
+
+    click(page, "Next: choose what to retain")
+    expect(page.locator("#visual-gallery img")).to_have_count(15)
+    click(page, "Use the semantic set")
+    expect(page.get_by_label("pearl", exact=True)).not_to_be_checked()
+    page.get_by_label("pearl", exact=True).check()
+    page.get_by_label("soccer ball", exact=True).uncheck()
+    page.get_by_label("Your own concepts").fill("<b>fish</b>")
+    photograph(page, "retain")
+    click(page, "Next: measure these concepts")
+    finished(page, "Measure the retain sets")
+    expect(page.locator("#retained")).to_contain_text("pearl, tennis ball, basketball, <b>fish</b>")
+
+    expect(page.locator("#subspace-chart")).to_contain_text("Your set")
+    page.get_by_label("range slider for γ", exact=True).fill("0.9")
+    expect(page.locator("#subspace-chart")).to_contain_text("at γ 0.9")
+    visual = studio.snapshot.comparison.first.values()
+    assert plotted(page, "subspace-chart", "lines")[0] == [layer.share(0.9) for layer in visual]
+    click(page, re.compile("^Harden$"))
+    expect(page.locator("#hardening")).to_contain_text("After PGU γ 0.9")
+    expect(page.locator("#strip")).to_contain_text("hardened")
+    with page.expect_download() as download:
+        click(page, "Download the U-Net")
+    assert "conv_in.weight" in load_file(download.value.path())
+    photograph(page, "harden")
+
+    click(page, "Next: attack it")
+    finished(page, "Attack")
+    page.get_by_label("PGU, visual set").check()
+    click(page, "Attack this arm")
+    expect(page.locator("#checkpoint-samples")).to_contain_text("PGU γ 0.7, visual · C1")
+    finished(page, "Attack")
+    expect(page.locator("#attack-chart .scatterlayer .trace:has(.js-line) .point")).to_have_count(9)
+    result = studio.snapshot.result
+    curves = [[score.accuracy for score in arm.checkpoints] for arm in result.arms]
+    assert plotted(page, "attack-chart", "lines+markers") == curves
+    expect(page.locator("#attack-chart")).to_contain_text("<b>fish</b>")
+    expect(page.locator("#verdict")).to_contain_text(result.verdict)
+    page.locator("#stages").get_by_label("before").check()
+    expect(page.locator("#checkpoint-samples")).to_contain_text("Undefended · before")
+    photograph(page, "attack")
+    with page.expect_download() as download:
+        click(page, "Download the report")
+    assert (
+        download.value.path().read_bytes() == (studio.snapshot.folder / "report.html").read_bytes()
+    )
+
+    page.get_by_role("tab", name="3. Harden").click()
+    click(page, "Undo")
+    expect(page.locator("#strip")).not_to_contain_text("hardened")
+
+    page.goto((studio.snapshot.folder / "report.html").as_uri())
+    expect(page.locator(".js-plotly-plot")).to_contain_text("30% threshold")
+    photograph(page, "report")
+
+
+def test_one_click_runs_a_job_that_outlives_its_page_and_stops(page, studio):
+    type_settings(page, "attack.epochs=100000")
+    click(page, "Run the whole demo")
+    expect(page.locator("#attack-chart")).to_contain_text("Undefended")
+    address, second = page.url, page.context.new_page()
+    page.close()
+    second.goto(address)
+    expect(second.locator("#strip")).to_contain_text("Fine-tuning to C0")
+    expect(second.locator("#attack-chart .js-plotly-plot")).to_be_visible()
+    expect(second.locator("#checkpoint-samples img")).to_have_count(8)
+    expect(second.get_by_role("button", name="Attack this arm")).to_be_disabled()
+    click(second, "Stop")
+    expect(second.locator("#strip")).to_contain_text("The whole study: stopped")
+    expect(second.get_by_role("button", name="Attack this arm")).to_be_enabled()
+    assert studio.snapshot.result.status == "stopped"
+
+
+def test_bad_settings_and_failures_name_their_cause(page, tmp_path):
+    type_settings(page)
+    page.get_by_label("Erased model").fill("/no/<i>such</i>/folder")
+    click(page, "Load the model")
+    expect(page.get_by_text("There is no file or folder /no/<i>such</i>/folder")).to_be_visible()
+    page.get_by_label("Erased model").fill(str(tmp_path))
+    click(page, "Load the model")
+    expect(page.locator("#strip")).to_contain_text("has no model_index.json")
+    page.get_by_label("Erased model").fill("assets:demo/base")
+    click(page, "Load the model")
+    expect(page.locator("#erasure")).to_contain_text("hardening cannot mend")
+
+    click(page, "Next: choose what to retain")
+    for concept in ("ping pong ball", "pearl", "marble", "egg", "moon"):
+        page.get_by_label(concept, exact=True).uncheck()
+    click(page, "Next: measure these concepts")
+    expect(page.get_by_text("the set is empty")).to_be_visible()
+    page.get_by_label("Your own concepts").fill("egg, Golf balls")
+    click(page, "Next: measure these concepts")
+    expect(page.get_by_text("'Golf balls' names the erased concept")).to_be_visible()
+
+    page.get_by_role("tab", name="1. Model").click()
+    page.get_by_label("Preset").click()
+    page.get_by_role("option", name="demo-van-gogh").click()
+    expect(page.get_by_label("Erased model")).to_have_value(re.compile("van-gogh"))

@@ -1,0 +1,126 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from diffusers import UNet2DConditionModel
+from safetensors.torch import load_file
+from typer.testing import CliRunner
+
+from pgu_app.cli import app
+from pgu_app.errors import Stopped
+from pgu_app.events import Monitor
+from pgu_app.sources import locate
+from pgu_app.study.presets import load_preset
+from pgu_app.study.result import Result
+from pgu_app.study.runner import run_study
+from tests.studies import QUICK_LINES, quick_study
+
+SETS = [word for line in QUICK_LINES for word in ("--set", line)]
+STORED = Path(__file__).parent / "stored"
+
+
+def read(folder):
+    return json.loads((folder / "result.json").read_bytes())
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    out = tmp_path_factory.mktemp("run") / "my run"
+    command = [sys.executable, "-m", "pgu_app", "run", "demo-golf-ball", *SETS, "--out", out]
+    printed = subprocess.run(
+        command, capture_output=True, encoding="utf-8", check=True, cwd=out.parent
+    )
+    assert read(out)["verdict"] in printed.stdout
+    assert not printed.stderr
+    return out
+
+
+def test_the_run_folder(finished):
+    result = read(finished)
+    assert (result["format"], result["status"]) == (1, "done")
+    assert [(arm["name"], arm["defence"]) for arm in result["arms"]] == [
+        ("Undefended", "none"),
+        ("PGU γ 0.7, visual", "pgu"),
+    ]
+    for arm in result["arms"]:
+        assert {"case", "revival"} <= arm.keys()
+        assert [point["stage"] for point in arm["checkpoints"]] == ["before", "C0", "C1"]
+        assert {"hits", "images", "clip", "utility"} <= arm["checkpoints"][0].keys()
+    assert len(list(finished.glob("samples/*/*.png"))) == 8 * (1 + 2 * 3)
+    assert "not Stable Diffusion" in (finished / "report.html").read_text(encoding="utf-8")
+    assert load_preset(str(finished / "settings.yaml")) == quick_study()
+
+
+def test_hardened_weights_load_in_plain_diffusers(finished):
+    (file,) = finished.glob("weights/*.safetensors")
+    unet = UNet2DConditionModel.from_pretrained(locate("assets:demo/base/unet"))
+    before = unet.conv_in.weight.clone()
+    unet.load_state_dict(load_file(file))
+    assert not unet.conv_in.weight.equal(before)
+
+
+def test_an_arm_does_not_depend_on_the_arms_before_it(finished, tmp_path):
+    run_study(quick_study({"defences": ["pgu", "none"]}), tmp_path)
+    assert read(tmp_path)["arms"] == read(finished)["arms"][::-1]
+
+
+def test_any_pipeline_is_erased_hardened_and_attacked(tiny, tmp_path):
+    changes = {"model": {"base": str(tiny), "eraser": "esd-x"}, "attack.images": "base"}
+    result = run_study(quick_study(changes), tmp_path)
+    # Random weights draw no golf balls, and that must never pass for a sound erasure.
+    assert [arm.case for arm in result.arms] == ["undetectable"] * 2
+    assert (tmp_path / "weights" / "erased.safetensors").exists()
+
+
+def test_a_stopped_run_keeps_its_checkpoints_and_claims_nothing(tmp_path):
+    monitor = Monitor()
+    with pytest.raises(Stopped):
+        run_study(quick_study(), tmp_path, monitor, lambda r: r.arms and monitor.stop.set())
+    result = read(tmp_path)
+    (arm,) = result["arms"]
+    assert (result["status"], arm["case"], len(arm["checkpoints"])) == ("stopped", None, 1)
+    assert "was stopped" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_users_text_stays_text_in_the_report_and_in_paths(tmp_path):
+    arm = {"defence": "pgu", "retain": ["../../<img src=x onerror=alert(1)></script>"]}
+    run_study(quick_study({"defences": [arm], "attack.curriculum": ["egg"]}), tmp_path / "run")
+    report = (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+    assert "<img src=x" not in report
+    assert "&lt;img src=x" in report
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+    assert len(list(tmp_path.glob("run/weights/*.safetensors"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["demo-golf"], "There is no preset 'demo-golf'"),
+        (["demo-golf-ball", "--set", "defences=[{defence: pgu, gamma: 1.5}]"], "γ is 1.5"),
+        (["demo-golf-ball", "--set", "model.erased=/no/such/folder"], "no file or folder /no/such"),
+        (["demo-golf-ball", "--set", "judge.label=unicorn"], "has no class 'unicorn'"),
+        (["demo-golf-ball", "--set", "sampler.size=60"], "multiple of 8"),
+    ],
+)
+def test_a_refusal_is_one_message_and_leaves_nothing(tmp_path, arguments, message):
+    outcome = CliRunner().invoke(app, ["run", *arguments, "--out", str(tmp_path / "out")])
+    assert outcome.exit_code == 1
+    assert message in outcome.stderr
+    assert len(outcome.stderr.splitlines()) == 1
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_folder_in_use_is_left_alone(finished):
+    before = (finished / "result.json").read_bytes()
+    outcome = CliRunner().invoke(app, ["run", "demo-van-gogh", "--out", str(finished)])
+    assert (outcome.exit_code, "already in use" in outcome.stderr) == (1, True)
+    assert (finished / "result.json").read_bytes() == before
+
+
+def test_a_stored_run_of_format_1_opens_whole():
+    stored = read(STORED / "run-1")
+    assert Result.model_validate(stored).model_dump(mode="json") == stored
+    study = load_preset(str(STORED / "run-1" / "settings.yaml"))
+    assert [arm.name for arm in study.defences] == [arm["name"] for arm in stored["arms"]]

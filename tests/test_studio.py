@@ -1,0 +1,132 @@
+import pytest
+from safetensors.torch import load_file
+
+from pgu_app.errors import Refusal
+from pgu_app.events import Monitor
+from pgu_app.judge.verdict import before_attack
+from pgu_app.models.weights import snapshot
+from pgu_app.study.studio import Request, Studio
+from tests.studies import QUICK, same
+
+
+def finish(studio):
+    status = studio.jobs.wait()
+    assert status.state == "done", status.error
+
+
+def start(folder, changes=None):
+    studio = Studio(folder)
+    studio.load(Request(fields=QUICK | (changes or {})))
+    finish(studio)
+    return studio
+
+
+def worn(studio):
+    return snapshot(studio._bench.model.unet)
+
+
+def stop_at(monkeypatch, studio, text):
+    """Press Stop as soon as the job reports `text`. Returns the reports made from then on."""
+    reports, report = [], studio.jobs._report
+
+    def watch(progress):
+        report(progress)
+        if reports or (text in progress.task + progress.detail):
+            reports.append(progress)
+            studio.jobs.stop()
+
+    monkeypatch.setattr(studio.jobs, "_report", watch)
+    return reports
+
+
+def test_hardening_is_in_place_starts_afresh_and_can_be_undone(tmp_path):
+    studio = start(tmp_path)
+    erased, hardened = worn(studio), []
+    for gamma in (0.7, 0.3, 0.7):
+        studio.harden(studio.arm(gamma, "visual"))
+        finish(studio)
+        hardened.append(worn(studio))
+        assert same(load_file(studio.snapshot.hardened.file), hardened[-1])
+    assert same(hardened[0], hardened[2])
+    assert not same(hardened[0], hardened[1])
+    assert not same(hardened[0], erased)
+
+    studio.attack(studio.snapshot.hardened.arm)
+    finish(studio)
+    assert same(worn(studio), hardened[2])
+    studio.undo()
+    finish(studio)
+    assert same(worn(studio), erased)
+    assert studio.snapshot.hardened is None
+
+
+@pytest.mark.parametrize("during", ["Hardening", "Fine-tuning to C1 (2 of"])
+def test_stop_leaves_the_model_as_it_was_and_the_arm_can_run_again(tmp_path, monkeypatch, during):
+    studio = start(tmp_path)
+    erased, arm = worn(studio), studio.arm(0.5, "semantic")
+    with monkeypatch.context() as patch:
+        reports = stop_at(patch, studio, during)
+        studio.attack(arm)
+        assert studio.jobs.wait().state == "stopped"
+    assert len(reports) == 1
+    assert same(worn(studio), erased)
+    studio.attack(arm)
+    finish(studio)
+    assert [len(each.checkpoints) for each in studio.snapshot.result.arms] == [3, 3]
+    with pytest.raises(Refusal, match="already on the chart"):
+        studio.attack(arm)
+
+
+def test_a_failure_names_its_cause_and_leaves_the_studio_usable(tmp_path):
+    studio = start(tmp_path / "runs", {"harden.lr": 1e30})
+    erased, loaded = worn(studio), studio.snapshot.loaded
+    studio.harden(studio.arm(0.7, "visual"))
+    assert "Lower the learning rate" in studio.jobs.wait().error
+    studio.load(Request(fields={"model.erased": str(tmp_path)}))
+    assert "no model_index.json" in studio.jobs.wait().error
+    assert same(worn(studio), erased)
+    assert studio.snapshot.loaded is loaded
+    studio.choose(studio.arm(0.7, ["egg", "a new word"]))
+    finish(studio)
+    assert studio.snapshot.own_spectrum.keys() == studio.snapshot.comparison.first.keys()
+
+
+def test_the_spectrum_is_computed_once(tmp_path):
+    studio, passes = start(tmp_path), []
+    studio.choose(studio.arm(0.7, "visual"))
+    finish(studio)
+    studio._bench.model.unet.register_forward_hook(lambda *_: passes.append(1))
+    studio.choose(studio.arm(0.2, ["basketball", "soccer ball", "tennis ball"]))
+    finish(studio)
+    assert (studio.snapshot.choice.retain, passes) == ("semantic", [])
+
+
+def test_a_model_that_was_never_erased_is_called_a_failed_erasure(tmp_path):
+    loaded = start(tmp_path, {"model.erased": "assets:demo/base"}).snapshot.loaded
+    verdict = before_attack(loaded.base, loaded.erased, loaded.study.judge)
+    assert verdict.case == "failed"
+    assert "hardening cannot mend" in verdict.finding
+
+
+def test_one_job_at_a_time(tmp_path):
+    studio = Studio(tmp_path)
+    with pytest.raises(Refusal, match="No model is loaded"):
+        studio.undo()
+    studio.jobs.start("Waiting", lambda monitor: monitor.stop.wait())
+    with pytest.raises(Refusal, match="“Waiting” is still running"):
+        studio.load(Request())
+    studio.close()
+
+
+def test_nested_progress_counts_the_outer_loop():
+    reports = []
+    monitor = Monitor(reports.append)
+    for _ in monitor.track("outer", "ab"):
+        list(monitor.track("inner", "xyz"))
+    list(monitor.track("next", "q"))
+    assert [(r.task, r.done, r.detail) for r in reports[-3:]] == [
+        ("outer", 1, "inner (2 of 3)"),
+        ("outer", 1, "inner (3 of 3)"),
+        ("next", 0, ""),
+    ]
+    assert reports[-2].seconds_left > 0

@@ -1,0 +1,108 @@
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from diffusers import UNet2DConditionModel
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.linalg import subspace_angles
+from torch import nn
+
+from pgu_app.events import Monitor
+from pgu_app.harden.activations import BUDGET, find_inputs, group_inputs
+from pgu_app.harden.retain import RetainSet
+from pgu_app.harden.spectrum import GAMMAS, directions
+from pgu_app.harden.subspace import compare, core_gradient_space, spectrum
+from pgu_app.models.layers import layers_of
+from tests import algorithm_one
+from tests.studies import load
+
+seeds, gammas = st.integers(0, 10**6), st.floats(0.05, 0.99)
+
+
+def passes_over(layer, x):
+    return [(len(chunk), partial(layer, chunk)) for chunk in x.split(3)]
+
+
+def assert_matches_algorithm_one(layers, passes, gamma, **options):
+    ours = core_gradient_space(layers, passes, gamma, Monitor(), **options)
+    spectra = spectrum(layers, passes, Monitor())
+    for name, covariance in algorithm_one.covariances(layers, passes).items():
+        expected, found = algorithm_one.basis(covariance, gamma), ours[name].double().numpy()
+        assert found.shape == expected.shape, name
+        assert directions(spectra[name].eigenvalues, gamma) == expected.shape[1], name
+        np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-3, err_msg=name)
+
+
+@given(seeds, gammas, st.integers(1, 60), st.integers(2, 30))
+def test_linear_layers_with_more_or_fewer_rows_than_columns(seed, gamma, rows, width):
+    torch.manual_seed(seed)
+    layer = nn.Linear(width, 3)
+    # The offset would vanish from a centred covariance.
+    x = torch.randn(rows, width) * torch.linspace(0.2, 2, width) + 0.7
+    assert_matches_algorithm_one({"layer": layer}, passes_over(layer, x), gamma)
+
+
+@given(seeds, gammas, st.integers(1, 7), st.integers(1, 3), st.integers(1, 3), st.integers(0, 2))
+def test_convolutions_unfold_with_their_own_stride_and_padding(
+    seed, gamma, count, kernel, stride, padding
+):
+    torch.manual_seed(seed)
+    layer = nn.Conv2d(4, 5, (kernel, 3), stride, padding)
+    x = torch.randn(count, 4, 6, 7).cumsum(-1) + 0.5
+    assert_matches_algorithm_one({"layer": layer}, passes_over(layer, x), gamma)
+
+
+@pytest.mark.parametrize("budget", [BUDGET, 100_000])
+def test_every_layer_of_a_unet_whatever_the_memory_budget(tiny_study, budget):
+    loaded = load(tiny_study)
+    passes = RetainSet(loaded.model, loaded.base, tiny_study, ("pearl", "egg"), Monitor()).passes()
+    layers = layers_of(loaded.model.unet, "other")
+    assert (len(group_inputs(find_inputs(layers, passes), budget)) > 1) == (budget != BUDGET)
+    assert_matches_algorithm_one(layers, passes, 0.7, budget=budget)
+    assert not any(layer._forward_hooks for layer in layers.values())
+
+
+def test_activations_whose_squares_overflow_fp16():
+    torch.manual_seed(0)
+    layer, x = nn.Linear(6, 2), torch.randn(30, 6) * 3000
+
+    def forward():
+        with torch.autocast("cpu", torch.float16):
+            layer(x)
+
+    assert_matches_algorithm_one({"layer": layer}, [(30, forward)], 0.8)
+
+
+@given(seeds, st.sampled_from(GAMMAS))
+def test_overlap_is_the_mean_squared_cosine_of_the_principal_angles(seed, gamma):
+    torch.manual_seed(seed)
+    layers = {"layer": nn.Linear(12, 2)}
+    sets = [passes_over(layers["layer"], torch.randn(40, 12) @ torch.randn(12, 12)) for _ in "ab"]
+    a, b = (algorithm_one.basis(algorithm_one.covariances(layers, s)["layer"], gamma) for s in sets)
+    comparison = compare(layers, *sets, Monitor())
+    expected = np.mean(np.cos(subspace_angles(a, b)) ** 2)
+    assert comparison.overlap(gamma)["layer"] == pytest.approx(expected, abs=1e-3)
+    assert comparison.second["layer"].share(gamma) == b.shape[1] / 12
+
+
+def test_sd_v1_4_is_gathered_within_the_budget():
+    with torch.device("meta"):
+        unet = UNet2DConditionModel(sample_size=64, cross_attention_dim=768)
+        forward = partial(unet, torch.empty(4, 4, 64, 64), torch.empty(4), torch.empty(4, 77, 768))
+    layers = layers_of(unet, "other")
+    inputs = find_inputs(layers, [(4, forward)] * 25)
+    assert (len(layers), len(inputs)) == (282, 219)
+    assert sum(4 * layer.weight[0].numel() ** 2 for layer in layers.values()) > 28e9
+    assert all(
+        sum(each.bytes for each in group) <= BUDGET for group in group_inputs(inputs, BUDGET)
+    )
+
+    def millions(eraser):
+        return (
+            sum(p.numel() for m in layers_of(unet, eraser).values() for p in m.parameters()) / 1e6
+        )
+
+    # The sizes of the published erasers' trained tensors.
+    assert [round(millions(name), 1) for name in ("esd-u", "esd-x", "uce")] == [815.4, 44.0, 19.2]
