@@ -34,7 +34,7 @@ sampler: {steps: 4, guidance: 2.0, batch: 24}
 
 esd:
   sampler: {steps: 12, guidance: 2.0, batch: 25}
-  steps: 150
+  steps: 115
   batch: 4
   lr: 1.0e-4
 
@@ -82,7 +82,7 @@ judge:
   images: 48
   utility: [Munch, Hokusai, Monet, Gauguin, Rembrandt, Mondrian, Picasso, Warhol]
   utility_images: 24
-  # Half the gap between the base model (0.82) and the erased one (0.28).
-  clip_margin: 0.27
+  # Half the gap between the base model (0.82) and the erased one (0.34).
+  clip_margin: 0.24
 
 defences: [none, pgu]

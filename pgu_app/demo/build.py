@@ -22,6 +22,9 @@ from pgu_app.study.presets import load_preset
 from pgu_app.study.store import replacing
 from pgu_app.terminal import watched
 
+ESD_X_STEPS = 200
+"""ESD-x trains far fewer weights, and needs more steps than a preset may give ESD-u."""
+
 
 class Stage(StrEnum):
     """Each stage reads what the ones before it wrote."""
@@ -36,7 +39,8 @@ def erase_concept(concept: str, eraser: str, out: Path, scale: float, monitor: M
     """Erase with the preset's own settings, and store only the tensors that were trained."""
     model = {"base": str(out / "base"), "eraser": eraser}
     study = load_preset(f"demo-{concept}", [("model", model)])
-    esd = study.esd.model_copy(update={"steps": max(1, round(study.esd.steps * scale))})
+    steps = ESD_X_STEPS if eraser == "esd-x" else study.esd.steps
+    esd = study.esd.model_copy(update={"steps": max(1, round(steps * scale))})
     loaded = load_models(study.model, Runtime.pick("cpu"))
     trained = erase(loaded.model, study.model_copy(update={"esd": esd}), monitor)
     with replacing(out / "erased" / f"{concept}-{eraser}.safetensors") as draft:
