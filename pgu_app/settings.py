@@ -52,7 +52,9 @@ def _filled(items: tuple[T, ...]) -> tuple[T, ...]:
 
 Some = Annotated[tuple[T, ...], AfterValidator(_filled)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Concepts = Annotated[Some[Text], AfterValidator(lambda names: tuple(dict.fromkeys(names)))]
+Name = Annotated[Text, AfterValidator(lambda text: " ".join(text.split()))]
+"""A concept, with no-break and doubled spaces made plain."""
+Concepts = Annotated[Some[Name], AfterValidator(lambda names: tuple(dict.fromkeys(names)))]
 Templates = Some[Annotated[Text, AfterValidator(_template)]]
 Gamma = Annotated[float, AfterValidator(_gamma)]
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -123,7 +125,7 @@ class Model(Settings):
 
 
 class Concept(Settings):
-    name: Text
+    name: Name
     kind: Literal["object", "style"]
     templates: Templates
 
@@ -160,7 +162,7 @@ class Harden(Settings):
 
 
 class Stage(Settings):
-    concept: Text
+    concept: Name
     prompts: tuple[Text, ...] = ()
 
     @model_validator(mode="before")

@@ -1,5 +1,6 @@
 """Progress and refusals on a terminal."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,6 +15,8 @@ from pgu_app.events import Monitor, Progress
 @contextmanager
 def watched() -> Iterator[Monitor]:
     """Show a progress bar while the block runs. An error ends the program with one message."""
+    # A pipe on Windows cannot carry γ, and that must not end a run.
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     console = Console(stderr=True)
     bar = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),

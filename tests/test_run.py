@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -30,9 +31,14 @@ def finished(tmp_path_factory):
     out = tmp_path_factory.mktemp("run") / "my run"
     command = [sys.executable, "-m", "pgu_app", "run", "demo-golf-ball", *SETS, "--out", out]
     printed = subprocess.run(
-        command, capture_output=True, encoding="utf-8", check=True, cwd=out.parent
+        command,
+        capture_output=True,
+        encoding="cp1252",
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+        check=True,
+        cwd=out.parent,
     )
-    assert read(out)["verdict"] in printed.stdout
+    assert read(out)["verdict"].replace("γ", "?") in printed.stdout
     assert not printed.stderr
     return out
 

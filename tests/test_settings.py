@@ -56,6 +56,10 @@ def test_overrides_are_yaml_at_dotted_keys():
     assert study.retained(study.defences[0]) == ("tennis ball", "soccer ball", "basketball")
 
 
+def test_a_name_pasted_from_a_web_page():
+    assert with_settings("concept.name=golf\u00a0 ball").concept.name == "golf ball"
+
+
 def test_a_concept_is_matched_by_whole_words():
     assert mentions("Vincent van Gogh", "Van Gogh")
     assert not mentions("a carpet", "car")
