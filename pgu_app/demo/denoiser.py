@@ -60,8 +60,8 @@ def train_pipeline(
     def loss() -> Tensor:
         chosen = torch.randint(len(latents), (BATCH,))
         captions = [
-            "" if rng.random() < 0.1 else world.caption(*pictures.subjects[i], rng, vague=0.2)
-            for i in chosen.tolist()
+            "" if rng.random() < 0.1 else world.caption(thing, style, rng, vague=0.2)
+            for thing, style in (pictures.subjects[i] for i in chosen.tolist())
         ]
         tokens = tokenizer(captions, padding="max_length", truncation=True, return_tensors="pt")
         # The prompt matters only while the picture is mostly noise, so late timesteps are favoured.
