@@ -53,7 +53,8 @@ def build_page(studio: Studio) -> gr.Blocks:
             """
             for _ in range(17):
                 status, now = studio.jobs.status, studio.snapshot
-                if not (last and last.snapshot is now and last.running == status.running):
+                # A page with no state is still arriving; a second drawing would wipe its form.
+                if last and (last.snapshot is not now or last.running != status.running):
                     return html("strip", now, status), time.time()
                 await asyncio.sleep(0.1)
             return html("strip", now, status), gr.skip()
