@@ -74,7 +74,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         studio.attack(hardened.arm)
         return gr.Tabs(selected="attack")
 
-    on(gamma.change, lambda value: _chart(studio.snapshot, value), gamma, chart)
+    on(gamma.change, lambda value: _chart(studio.snapshot, value), gamma, chart, queue=False)
     on(
         harden.click,
         lambda value: studio.harden(studio.arm(value, studio.snapshot.choice.retain)),

@@ -86,7 +86,7 @@ def build_page(studio: Studio) -> gr.Blocks:
         inputs = {seen, *(widget for view in views for widget in view.reads)}
         on(page.load, arrive, inputs, [*outputs, strip, tabs])
         gr.Timer(1).tick(poll, seen, [strip, stale], trigger_mode="once", **QUIET)
-        on(stale.change, refresh, inputs, outputs)
+        on(stale.change, refresh, inputs, outputs, queue=False)
         on(stop.click, studio.jobs.stop)
     return page
 
@@ -94,8 +94,8 @@ def build_page(studio: Studio) -> gr.Blocks:
 def serve(studio: Studio, **address: Any) -> gr.Blocks:
     """Start the server and return. GRADIO_SERVER_NAME and GRADIO_SERVER_PORT set its address."""
     page = build_page(studio)
-    # No listener uses Gradio's queue, which otherwise wakes every millisecond and stalls the job.
-    page._queue.sleep_when_free = page._queue.progress_update_sleep_when_free = 1
+    # Left alone, Gradio's queue wakes every millisecond, which stalls a job on the same CPU.
+    page._queue.sleep_when_free = page._queue.progress_update_sleep_when_free = 0.1
     page.launch(
         theme=THEME,
         css=render("page.css"),

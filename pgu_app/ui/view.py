@@ -12,7 +12,7 @@ from pgu_app.errors import Refusal
 from pgu_app.study.report import templates
 from pgu_app.study.studio import Snapshot
 
-# No handler works for long, and the queue re-analyses its whole history after each event.
+# The queue re-analyses its whole history after each event, so frequent ones go round it.
 QUIET: dict[str, Any] = {"queue": False, "show_progress": "hidden", "api_visibility": "private"}
 
 
@@ -57,8 +57,14 @@ def panel(elem_id: str | None = None) -> gr.HTML:
     return gr.HTML(elem_id=elem_id, padding=False)
 
 
-def on(triggers: Any, handler: Callable[..., Any], inputs: Any = None, outputs: Any = None) -> None:
-    """Listen quietly and without waiting for other visitors. A refusal is shown as a message."""
+def on(
+    triggers: Any,
+    handler: Callable[..., Any],
+    inputs: Any = None,
+    outputs: Any = None,
+    queue: bool = True,
+) -> None:
+    """Listen quietly. A refusal is shown as a message, which needs the queue."""
 
     @wraps(handler)
     def guarded(*values: Any) -> Any:
@@ -70,4 +76,6 @@ def on(triggers: Any, handler: Callable[..., Any], inputs: Any = None, outputs: 
                 escape(str(refusal)), title="Not started", print_exception=False
             ) from None
 
-    gr.on(triggers, guarded, inputs, outputs, trigger_mode="always_last", **QUIET)
+    gr.on(
+        triggers, guarded, inputs, outputs, trigger_mode="always_last", **QUIET | {"queue": queue}
+    )
