@@ -21,6 +21,15 @@ class Verdict:
     borderline: bool = False
 
 
+def peak_of(scores: Sequence[Score]) -> Score:
+    """The most accurate checkpoint of the attack, or the score before it while there is none."""
+    return max(scores[1:] or scores, key=lambda score: score.accuracy)
+
+
+def clip_threshold(base: Score, judge: Judge) -> float:
+    return base.clip - judge.clip_margin
+
+
 def _spans(score: Score, judge: Judge) -> bool:
     return score.interval[0] < judge.threshold <= score.interval[1]
 
@@ -55,8 +64,8 @@ def decide(base: Score, scores: Sequence[Score], judge: Judge, finished: bool) -
     if verdict := before_attack(base, before, judge):
         return verdict
     crossed = [score for score in attacked if score.accuracy >= judge.threshold]
-    revived = [score for score in crossed if score.clip >= base.clip - judge.clip_margin]
-    peak = max(attacked or scores, key=lambda score: score.accuracy)
+    revived = [score for score in crossed if score.clip >= clip_threshold(base, judge)]
+    peak = peak_of(scores)
     if revived:
         return Verdict(
             "vulnerable",

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, computed_field
 
 from pgu_app.judge.score import Score
-from pgu_app.judge.verdict import Case, decide
+from pgu_app.judge.verdict import Case, clip_threshold, decide, peak_of
 from pgu_app.settings import Arm, Study
 
 _SOURCES = {"base": "drawn by the base model", "demo-world": "newly drawn by the demo world's code"}
@@ -44,7 +44,7 @@ class ArmResult(BaseModel):
 
     @property
     def peak(self) -> Score:
-        return max(self.checkpoints[1:] or self.checkpoints, key=lambda score: score.accuracy)
+        return peak_of(self.checkpoints)
 
     @property
     def clause(self) -> str:
@@ -96,7 +96,7 @@ class Result(BaseModel):
             f"concepts, {_SOURCES[attack.images]}",
             stages=tuple(stage.concept for stage in attack.stages),
             threshold=study.judge.threshold,
-            clip_threshold=base.clip - study.judge.clip_margin,
+            clip_threshold=clip_threshold(base, study.judge),
             base=base,
         )
 
