@@ -42,7 +42,7 @@ def page(browser, studio):
         context.on("weberror", lambda error: problems.append(error.error.message))
         page = context.new_page()
         page.goto(server.local_url)
-        expect(page.get_by_label("Base model")).to_have_value("assets:demo/base")
+        expect(page.locator("#strip")).to_contain_text("None loaded")
         yield page
     assert not problems
 
@@ -75,6 +75,7 @@ def test_the_four_tabs_lead_into_one_another(page, studio):
     type_settings(page)
     click(page, "Load the model")
     finished(page, "Load the model")
+    assert studio.snapshot.request.lines.splitlines() == QUICK_LINES
     expect(page.locator("#strip")).to_contain_text(re.compile("Demo model.*golf ball.*CPU", re.S))
     expect(page.locator("#erasure")).to_contain_text("The erasure took")
     expect(page.locator("#erasure img")).to_have_count(16)

@@ -6,7 +6,7 @@ import gradio as gr
 
 from pgu_app.judge.verdict import before_attack
 from pgu_app.settings import Eraser, Study
-from pgu_app.study.presets import load_preset, preset_names
+from pgu_app.study.presets import DEFAULT, load_preset, preset_names
 from pgu_app.study.studio import Request, Snapshot, Studio
 from pgu_app.ui.view import Button, Tab, View, html, on, panel
 
@@ -22,19 +22,30 @@ def _erasure(snapshot: Snapshot) -> list[str]:
 
 
 def build(studio: Studio, tabs: gr.Tabs) -> Tab:
+    first = load_preset(DEFAULT)
     with gr.Row():
         with gr.Column(scale=1, min_width=340):
             whole = gr.Button(variant="primary", size="lg", value="Run the whole demo")
-            preset = gr.Dropdown(preset_names(), label="Preset", allow_custom_value=True)
-            purpose = panel()
+            preset = gr.Dropdown(
+                preset_names(), value=DEFAULT, label="Preset", allow_custom_value=True
+            )
+            purpose = gr.HTML(html("purpose", first.description), padding=False)
             erased = gr.Textbox(
+                first.model.erased,
                 label="Erased model",
                 info="A diffusers folder, hub name or .safetensors U-Net. Empty: erase the base.",
             )
             with gr.Row():
-                eraser = gr.Dropdown(list(get_args(Eraser)), label="Erased with", min_width=120)
-                seed = gr.Number(label="Seed", min_width=120)
-            base = gr.Textbox(label="Base model", info="A diffusers folder or a hub name.")
+                eraser = gr.Dropdown(
+                    list(get_args(Eraser)),
+                    value=first.model.eraser,
+                    label="Erased with",
+                    min_width=120,
+                )
+                seed = gr.Number(first.seed, label="Seed", min_width=120)
+            base = gr.Textbox(
+                first.model.base, label="Base model", info="A diffusers folder or a hub name."
+            )
             with gr.Accordion("Other settings", open=False):
                 lines = gr.Textbox(
                     label="One KEY=VALUE a line",
@@ -58,9 +69,11 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         ]
 
     def restore(snapshot: Snapshot) -> list[Any]:
+        # Gradio may apply an update late, over what was typed, so a first visit is sent none.
+        if not snapshot.loaded:
+            return [gr.skip()] * (2 + len(filled))
         request = snapshot.request
-        study = snapshot.loaded.study if snapshot.loaded else request.study()
-        return [request.preset, request.lines, *fill(request.preset, study)]
+        return [request.preset, request.lines, *fill(request.preset, snapshot.loaded.study)]
 
     def request(name: str, typed: str, *values: Any) -> Request:
         given = dict(zip(fields, values, strict=True))
