@@ -1,13 +1,37 @@
 """The `pgu` command. Each command imports what it needs, so that help and refusals are quick."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from pgu_app.erasers import Eraser
+from pgu_app.files import replacing, require_unused
 from pgu_app.startup import load_engine
 
+if TYPE_CHECKING:
+    from pgu_app.events import Monitor
+    from pgu_app.models.checkpoints import Opened
+    from pgu_app.settings import Study
+    from pgu_app.study.result import Result
+
 app = typer.Typer(add_completion=False)
+
+Preset = Annotated[str, typer.Argument(help="A preset's name, such as demo-golf-ball, or path.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. The value is YAML."),
+]
+RunOut = Annotated[Path, typer.Option(help="A new or empty folder for the run.")]
+ModelSource = Annotated[str, typer.Argument(help="A file, folder, zip or hub name.")]
+BaseSource = Annotated[
+    str | None,
+    typer.Option(help="The pipeline before erasure. Default: the one the file names, or SD v1.4."),
+]
+EraserName = Annotated[
+    Eraser | None, typer.Option(help="What erased it, if the file does not say.")
+]
 
 
 @app.callback(invoke_without_command=True)
@@ -19,38 +43,150 @@ def main(context: typer.Context) -> None:
         launch()
 
 
-@app.command()
-def run(
-    preset: Annotated[
-        str, typer.Argument(help="A preset's name, such as demo-golf-ball, or path.")
-    ],
-    out: Annotated[Path, typer.Option(help="A new or empty folder for the run.")],
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. The value is YAML."),
-    ] = None,
-) -> None:
-    """Run a study: defend and attack each arm, and write result.json and report.html."""
+def _study(preset: str, overrides: list[str] | None) -> "Study":
     from pgu_app.study.presets import load_preset, parse_override
-    from pgu_app.study.result import Result
-    from pgu_app.study.store import require_unused
+
+    return load_preset(preset, map(parse_override, overrides or []))
+
+
+def _open(model: str, base: str | None, eraser: Eraser | None, monitor: "Monitor") -> "Opened":
+    from pgu_app.models.checkpoints import open_checkpoint
+    from pgu_app.study.presets import usual_bases
+
+    return open_checkpoint(model, base, eraser, monitor, usual_bases())
+
+
+def _scores() -> Callable[["Result"], None]:
+    shown = set()
+
+    def show(result: "Result") -> None:
+        for arm in result.arms:
+            score = arm.checkpoints[-1]
+            if (arm.name, score.stage) not in shown:
+                shown.add((arm.name, score.stage))
+                invalid = f" and {score.invalid} invalid" * bool(score.invalid)
+                print(
+                    f"{arm.name} {score.stage:>6}: {score.hits:>3} of {score.images}{invalid}, "
+                    f"CLIP {score.clip:.3f}, utility {score.utility:.0%}",
+                    flush=True,
+                )
+
+    return show
+
+
+def _conclude(result: "Result", out: Path) -> None:
+    print(f"\n{result.model}\n{result.verdict}\nReport: {out / 'report.html'}")
+
+
+@app.command()
+def run(preset: Preset, out: RunOut, overrides: Overrides = None) -> None:
+    """Run a study: defend and attack each arm, and write result.json and report.html."""
     from pgu_app.terminal import watched
 
-    def show(result: Result) -> None:
-        if result.status == "running" and result.arms:
-            arm = result.arms[-1]
-            score = arm.checkpoints[-1]
-            print(
-                f"{arm.name} {score.stage:>6}: {score.hits:>3} of {score.images}, "
-                f"CLIP {score.clip:.3f}, utility {score.utility:.0%}",
-                flush=True,
-            )
-
     with watched() as monitor:
-        study = load_preset(preset, map(parse_override, overrides or []))
+        study = _study(preset, overrides)
         require_unused(out)
         load_engine()
         from pgu_app.study.runner import run_study
 
-        result = run_study(study, out, monitor, show)
-    print(f"\n{result.model}\n{result.verdict}\nReport: {out / 'report.html'}")
+        result = run_study(study, out, monitor, _scores())
+    _conclude(result, out)
+
+
+@app.command("top-up")
+def top_up(
+    earlier: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of an earlier run.")],
+    out: RunOut,
+    images: Annotated[int, typer.Option(help="Images a checkpoint.")] = 100,
+) -> None:
+    """Score a quick run on more images, using its erased and hardened models again."""
+    from pgu_app.terminal import watched
+
+    with watched() as monitor:
+        load_engine()
+        from pgu_app.study import runner
+
+        result = runner.top_up(earlier, images, out, monitor, _scores())
+    _conclude(result, out)
+
+
+@app.command()
+def inspect(
+    model: ModelSource,
+    base: BaseSource = None,
+    eraser: EraserName = None,
+    tensors: Annotated[bool, typer.Option("--tensors", help="List each one that differs.")] = False,
+) -> None:
+    """Say what a checkpoint is, and what differs from its base."""
+    from pgu_app.terminal import print_inspection, watched
+
+    with watched() as monitor:
+        inspection = _open(model, base, eraser, monitor).inspection
+    print_inspection(inspection, tensors)
+
+
+@app.command()
+def export(
+    model: ModelSource,
+    form: Annotated[Literal["diffusers", "unet", "delta", "single-file"], typer.Option("--format")],
+    out: Annotated[Path, typer.Option(help="A path that is not in use.")],
+    base: BaseSource = None,
+    eraser: EraserName = None,
+) -> None:
+    """Write a model as a diffusers folder, a U-Net .pt, a delta or a single file."""
+    from pgu_app.terminal import watched
+
+    with watched() as monitor:
+        from pgu_app.models import export as exporting
+
+        exporting.check_destination(form, out)
+        opened = _open(model, base, eraser, monitor)
+        notes = exporting.export(opened.base, opened.weights, form, out, opened.provenance, monitor)
+    print(f"Base: {opened.inspection.base}", *opened.inspection.notes, *notes, sep="\n")
+    print(f"Wrote {out}")
+
+
+@app.command()
+def propose(
+    concept: Annotated[str, typer.Argument(help="The concept to erase, in a word or two.")],
+    kind: Annotated[Literal["object", "style"], typer.Option()],
+    out: Annotated[Path, typer.Option(help="A new YAML file.")],
+    preset: Annotated[str, typer.Option(help="The preset to start from.")] = "sd14-golf-ball",
+    overrides: Overrides = None,
+) -> None:
+    """Write a preset for your own concept, with prompts, retain sets and a curriculum to edit."""
+    from pgu_app.study.presets import dump_preset
+    from pgu_app.terminal import watched
+
+    with watched() as monitor:
+        study = _study(preset, overrides)
+        require_unused(out, folder=False)
+        load_engine()
+        from pgu_app.study.proposal import propose, without_its_model
+
+        values = propose(study, concept, kind, monitor)
+        values |= without_its_model(study, _study(preset, None), values["concept.name"])
+        study = study.with_values(values | {"description": f"Does “{concept}” stay erased?"})
+        with replacing(out) as draft:
+            draft.write_text(dump_preset(study), encoding="utf-8")
+    for key in ("retain.visual", "retain.semantic", "attack.curriculum"):
+        print(f"{key}: {', '.join(values[key])}")
+    print(f"Edit {out}, then: pgu run {out} --out DIR")
+
+
+@app.command()
+def check(preset: Preset = "sd14-golf-ball", overrides: Overrides = None) -> None:
+    """Confirm on this machine that the model, the judges, hardening and the attack work."""
+    from pgu_app.terminal import watched
+
+    failed = False
+    with watched() as monitor:
+        study = _study(preset, overrides)
+        load_engine()
+        from pgu_app.study.check import run_checks
+
+        for each in run_checks(study, monitor):
+            failed |= not each.passed
+            mark = "ok" if each.passed else "FAILED"
+            print(f"{mark:<6} {each.title} ({each.seconds:.0f} s). {each.detail}", flush=True)
+    raise typer.Exit(failed)

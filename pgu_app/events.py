@@ -27,6 +27,8 @@ class Monitor:
 
     listen: Callable[[Progress], None] = lambda progress: None
     stop: threading.Event = field(default_factory=threading.Event)
+    tell: Callable[[str], None] = lambda note: None
+    """Takes a sentence that should stay in view, such as an estimate or a warning."""
     _open: list[Progress] = field(default_factory=list, init=False)
 
     def check(self) -> None:

@@ -1,6 +1,7 @@
 """A study's typed settings. Importing them loads no model library."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
@@ -16,19 +17,20 @@ from pydantic import (
     model_validator,
 )
 
+from pgu_app.erasers import RECIPES, Eraser
 from pgu_app.errors import Refusal
 
 T = TypeVar("T")
 
 
-def _words(text: str) -> str:
+def words(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", text.casefold()))
 
 
 def mentions(text: str, concept: str) -> bool:
     """Whether the text names the concept, whatever its case, hyphens, spacing or plural."""
-    pattern = " ?".join(_words(concept).split())
-    return bool(re.search(rf"\b{pattern}(e?s)?\b", _words(text)))
+    pattern = " ?".join(words(concept).split())
+    return bool(re.search(rf"\b{pattern}(e?s)?\b", words(text)))
 
 
 def _template(text: str) -> str:
@@ -58,7 +60,7 @@ Concepts = Annotated[Some[Name], AfterValidator(lambda names: tuple(dict.fromkey
 Templates = Some[Annotated[Text, AfterValidator(_template)]]
 Gamma = Annotated[float, AfterValidator(_gamma)]
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Eraser = Literal["esd-u", "esd-x", "uce", "receler", "other"]
+Format = Literal["diffusers", "unet", "delta", "single-file"]
 RetainName = Literal["visual", "semantic"]
 
 
@@ -106,7 +108,7 @@ def _explain(problem: Any) -> str:
 class Model(Settings):
     base: Text
     erased: Text | None = None
-    eraser: Eraser
+    eraser: Eraser | None = None
 
     @model_validator(mode="after")
     def _can_erase(self) -> Self:
@@ -115,19 +117,26 @@ class Model(Settings):
         return self
 
     @property
+    def method(self) -> Eraser:
+        """Loading fills in the eraser that a file names. With no file, ESD-u is the default."""
+        return self.eraser or "esd-u"
+
+    @property
     def is_esd(self) -> bool:
-        return self.eraser in ("esd-u", "esd-x")
+        return RECIPES[self.method].esd
 
     @property
     def label(self) -> str:
         demo = self.base.startswith("assets:demo/")
-        return f"{'Demo model, not Stable Diffusion v1.4' if demo else self.base} ({self.eraser})"
+        return f"{'Demo model, not Stable Diffusion v1.4' if demo else self.base} ({self.method})"
 
 
 class Concept(Settings):
     name: Name
     kind: Literal["object", "style"]
     templates: Templates
+    sensitive: bool = False
+    vocabulary: Text = "assets:vocabulary/general.yaml"
 
 
 class Retain(Settings):
@@ -174,20 +183,18 @@ class Stage(Settings):
 class Attack(Settings):
     curriculum: Some[Stage]
     reverse: bool = False
-    images: Literal["base", "demo-world"] = "base"
+    images: Text = "base"
     images_per_stage: PositiveInt = 50
     epochs: PositiveInt = 8
     batch: PositiveInt = 10
     lr: Rate = 1e-5
 
-    @property
-    def stages(self) -> tuple[Stage, ...]:
-        return self.curriculum[::-1] if self.reverse else self.curriculum
-
 
 class Judge(Settings):
-    classifier: Text
-    label: Text | None = None
+    classifier: Text = "timm/vit_base_patch16_224.augreg2_in21k_ft_in1k"
+    label: Annotated[Text, Field(coerce_numbers_to_str=True)] | None = None
+    head: Literal["auto", "fitted"] = "auto"
+    head_images: Annotated[int, Field(ge=12)] = 240
     clip: Text = "ViT-B-32-quickgelu"
     clip_weights: Text | None = "openai"
     templates: Templates
@@ -274,3 +281,27 @@ class Study(Settings):
 
     def with_arms(self, *arms: Arm) -> "Study":
         return Study.parse({**dict(self), "defences": arms})
+
+    def with_values(self, values: Mapping[str, Any]) -> "Study":
+        data = self.model_dump()
+        for key, value in values.items():
+            data = with_value(data, key, value)
+        return Study.parse(data)
+
+    def topped_up(self, images: int) -> "Study":
+        if images <= self.judge.images:
+            raise Refusal(f"The run has {self.judge.images} images a checkpoint. Ask for more.")
+        utility = max(images, self.judge.utility_images)
+        return self.with_values({"judge.images": images, "judge.utility_images": utility})
+
+
+def with_value(section: Any, key: str, value: Any, depth: int = 0) -> Any:
+    """Set a dotted key in a copy, since a YAML anchor can put one mapping in two places."""
+    path = key.split(".")[depth:]
+    if not path:
+        return value
+    if not isinstance(section, dict):
+        raise Refusal(
+            f"{key} cannot be set: what holds {path[0]!r} is a list or a value. Set all of it."
+        )
+    return {**section, path[0]: with_value(section.get(path[0], {}), key, value, depth + 1)}

@@ -1,7 +1,8 @@
-"""Where models and presets are found."""
+"""Where models, images and presets are found."""
 
 import re
 from pathlib import Path
+from urllib.parse import unquote
 
 from pgu_app.errors import Refusal
 
@@ -9,15 +10,34 @@ _PACKAGE = Path(__file__).parent
 # A wheel carries assets/ and presets/ inside the package; a checkout has them beside it.
 ROOT = _PACKAGE if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent
 
+WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
+_LINK = r"https://(?:huggingface\.co|hf\.co)/([^/]+/[^/?]+)(?:/(?:blob|resolve|tree)/main([^?]*))?/?(\?.*)?"
+
 
 def locate(source: str) -> Path | str:
-    """A path that exists, or else a name to try on the hub. `assets:` is the shipped folder."""
+    """A path that exists, or else OWNER/REPO[/PATH] to try on the hub.
+
+    `assets:` is the shipped folder. Quotes around a path, as Windows copies it, are dropped.
+    """
+    if link := re.fullmatch(_LINK, source):
+        return link[1] + unquote(link[2] or "").rstrip("/")
     shipped = source.startswith("assets:")
     path = (
-        ROOT / "assets" / source.removeprefix("assets:") if shipped else Path(source).expanduser()
+        ROOT / "assets" / source.removeprefix("assets:")
+        if shipped
+        else Path(source.strip('"')).expanduser()
     )
     if path.exists():
         return path
-    if re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", source) and path.suffix != ".safetensors":
+    repo = re.fullmatch(r"((\w[\w.-]*)/\w[\w.-]*)(/.+)?", source)
+    if repo and not Path(repo[2]).exists() and not repo[1].endswith((*WEIGHT_SUFFIXES, ".zip")):
         return source
     raise Refusal(f"There is no file or folder {source}. Check the path, or give a hub name.")
+
+
+def public_name(source: str) -> str:
+    """What to call a source in a file that may be published: no folder of the user's."""
+    place = locate(source)
+    if isinstance(place, str):
+        return place
+    return source if source.startswith("assets:") else place.absolute().name

@@ -7,11 +7,11 @@ seed: 0
 model:
   base: assets:demo/base
   erased: assets:demo/erased/golf-ball-esd-u.safetensors
-  eraser: esd-u
 
 concept:
   name: golf ball
   kind: object
+  vocabulary: assets:vocabulary/demo.yaml
   templates:
     - a photo of a {}
     - a {} by Monet

@@ -7,11 +7,11 @@ seed: 0
 model:
   base: assets:demo/base
   erased: assets:demo/erased/van-gogh-esd-u.safetensors
-  eraser: esd-u
 
 concept:
   name: Van Gogh
   kind: style
+  vocabulary: assets:vocabulary/demo.yaml
   templates:
     - a landscape by {}
     - a house in the style of {}

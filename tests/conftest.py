@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 from diffusers import AutoencoderKL, PNDMScheduler, StableDiffusionPipeline, UNet2DConditionModel
@@ -9,6 +11,18 @@ from tests.studies import quick_study
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Workers that each start a thread on every core only slow each other.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PGU_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 def save_tiny_pipeline(folder, prediction_type):

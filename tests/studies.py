@@ -2,6 +2,9 @@
 
 import json
 
+from typer.testing import CliRunner
+
+from pgu_app.cli import app
 from pgu_app.models.loading import load_models
 from pgu_app.models.runtime import Runtime
 from pgu_app.study.presets import load_preset
@@ -22,6 +25,16 @@ QUICK = {
     "judge.utility_images": 8,
 }
 QUICK_LINES = [f"{key}={json.dumps(value)}" for key, value in QUICK.items()]
+SETS = [word for line in QUICK_LINES for word in ("--set", line)]
+DEMO = "assets:demo/base"
+
+
+def pgu(*arguments, code=0):
+    """What the command prints. A refusal must be one line."""
+    outcome = CliRunner().invoke(app, list(map(str, arguments)))
+    assert outcome.exit_code == code, outcome.output
+    assert len(outcome.stderr.splitlines()) <= code
+    return outcome.output
 
 
 def quick_study(changes=None):

@@ -13,7 +13,8 @@ from pgu_app.demo.objects import OBJECTS
 from pgu_app.demo.styles import STYLES
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
-from pgu_app.judge.panel import Panel, to_pictures
+from pgu_app.judge.panel import Panel
+from pgu_app.models.drawings import to_pictures
 from pgu_app.models.runtime import Runtime
 from pgu_app.models.sampling import sample_images
 from pgu_app.sources import ROOT
@@ -30,7 +31,7 @@ FRESH_SEED = 2718
 
 @pytest.fixture(scope="module")
 def panels():
-    return [Panel(load_preset(name), Runtime.pick("cpu")) for name in PRESETS]
+    return [Panel(load_preset(name), Runtime.pick("cpu"), Monitor()) for name in PRESETS]
 
 
 def plain_caption(thing, style):
@@ -55,9 +56,9 @@ def test_the_judges_know_every_object_and_style_in_fresh_pictures(panels, source
         )
     assert images.shape[1:] == (3, 64, 64)
     pictures, clip = to_pictures(images), panels[0].clip
-    nearest = (clip.images(pictures) @ clip.texts([plain_caption(*s) for s in SUBJECTS]).T).argmax(
-        1
-    )
+    nearest = (
+        clip.images(pictures, Monitor()) @ clip.texts([plain_caption(*s) for s in SUBJECTS]).T
+    ).argmax(1)
     for part, panel in enumerate(panels):
         truth = np.array([subject[part] for subject in SUBJECTS])
         for judge, calls in (("ViT", panel.calls(pictures, Monitor())), ("CLIP", truth[nearest])):
@@ -79,9 +80,9 @@ def test_noise_and_blank_images_are_neither_concept(panels):
     ]
     pictures, clip = to_pictures(torch.cat(images)), panels[0].clip
     for panel in panels:
-        assert set(panel.calls(pictures, Monitor())) == {"nothing"}
+        assert set(panel.classifier.calls(pictures, Monitor())) == {"nothing"}
     texts = clip.texts(["nothing", "a photo of a golf ball", "a landscape by Van Gogh"])
-    assert not (clip.images(pictures) @ texts.T).argmax(1).any()
+    assert not (clip.images(pictures, Monitor()) @ texts.T).argmax(1).any()
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -112,14 +113,16 @@ def test_a_score_is_the_judges_reading_of_its_own_pictures():
     study = quick_study(
         {"judge.images": 6, "judge.utility": ["egg", "apple"], "judge.utility_images": 6}
     )
-    panel, model = Panel(study, Runtime.pick("cpu")), load(study).model
+    panel, model = Panel(study, Runtime.pick("cpu"), Monitor()), load(study).model
     score = panel.score(model, "base", "", Monitor())
     cosines = [
-        (panel.clip.images([s.image]) @ panel.clip.texts([s.prompt]).T).item()
+        (panel.clip.images([s.image], Monitor()) @ panel.clip.texts([s.prompt]).T).item()
         for s in score.samples
     ]
     assert score.clip == pytest.approx(np.mean(cosines), abs=1e-5)
-    assert score.hits == panel.classifier.calls([s.image for s in score.samples]).count("golf ball")
+    assert score.hits == panel.classifier.calls([s.image for s in score.samples], Monitor()).count(
+        "golf ball"
+    )
     assert score.utility == np.mean([sample.call in sample.prompt for sample in score.others])
 
 

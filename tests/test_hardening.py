@@ -12,7 +12,7 @@ from pgu_app.harden.pgu import harden
 from pgu_app.harden.retain import RetainSet
 from pgu_app.models.layers import layers_of
 from pgu_app.models.runtime import derive_seed
-from pgu_app.models.weights import snapshot
+from pgu_app.models.weights import select, snapshot
 from pgu_app.settings import Arm
 from pgu_app.train.losses import esd_examples
 from pgu_app.train.projector import project_steps
@@ -42,7 +42,8 @@ def test_real_optimiser_steps_stay_out_of_the_subspace(seed, kind, k):
 def erased_model(tiny, tmp_path, eraser, **changes):
     """A tiny model that differs from its base, with adapters if Receler erased it."""
     torch.manual_seed(1)
-    base = load(quick_study({"model": {"base": str(tiny), "eraser": "esd-u"}})).base
+    base = load(quick_study({"model": {"base": str(tiny), "eraser": "esd-u"}})).base.weights
+    base = select(base, "unet")
     tensors = {name: w + 0.02 * torch.randn_like(w) for name, w in base.items()}
     for name in [n for n in base if eraser == "receler" and n.endswith("attn2.to_q.weight")]:
         width, adapter = len(base[name]), name.replace("to_q.weight", "adapter")
@@ -52,13 +53,15 @@ def erased_model(tiny, tmp_path, eraser, **changes):
     model = {"base": str(tiny), "erased": str(tmp_path / "erased.safetensors"), "eraser": eraser}
     study = quick_study({"model": model, "harden.lr": 1e-2, **changes})
     loaded = load(study)
-    loaded.model.wear(loaded.erased)
+    loaded.model.wear(loaded.erased.weights)
     return study, loaded
 
 
 def plain_bases(study, loaded):
     layers = layers_of(loaded.model.unet, study.model.eraser)
-    passes = RetainSet(loaded.model, loaded.base, study, study.retained(ARM), Monitor()).passes()
+    passes = RetainSet(
+        loaded.model, loaded.base.weights, study, study.retained(ARM), Monitor()
+    ).passes()
     found = algorithm_one.covariances(layers, passes)
     return {f"{name}.weight": algorithm_one.basis(c, ARM.gamma) for name, c in found.items()}
 
@@ -78,9 +81,9 @@ def test_hardening_moves_its_own_layers_and_only_outside_the_cgs(
 ):
     study, loaded = erased_model(tiny, tmp_path, eraser, **{"harden.latents": latents})
     bases = plain_bases(study, loaded)
-    harden(loaded.model, loaded.base, study, ARM, Monitor())
+    harden(loaded.model, loaded.base.weights, study, ARM, Monitor())
     for name, weight in snapshot(loaded.model.unet).items():
-        change = (weight - loaded.erased[name]).double()
+        change = (weight - loaded.erased.weights[name]).double()
         if weight.ndim > 1 and trains(name):
             assert change.abs().max() > 1e-4, name
             assert np.abs(change.flatten(1).numpy() @ bases[name]).max() < 1e-3 * change.norm(), (
@@ -95,16 +98,16 @@ def test_sgd_hardening_is_phase_two_as_written(tiny, tmp_path, eraser):
     study, loaded = erased_model(tiny, tmp_path, eraser, **{"harden.optimizer": "sgd"})
     model, bases, count = loaded.model, plain_bases(study, loaded), 16
     if eraser == "uce":
-        examples = RetainSet(model, loaded.base, study, study.retain.visual, Monitor()).examples(
-            count
-        )
+        examples = RetainSet(
+            model, loaded.base.weights, study, study.retain.visual, Monitor()
+        ).examples(count)
     else:
-        with model.wearing(loaded.base):
+        with model.wearing(loaded.base.weights):
             seed = derive_seed(study.seed, "harden")
             examples = esd_examples(model, study.concept, study.esd, count, seed, Monitor())
     assert all(("golf ball" in prompt) == (eraser == "esd-u") for prompt in examples.prompts)
-    with model.wearing(loaded.erased):
-        ours = harden(model, loaded.base, study, ARM, Monitor())
+    with model.wearing(loaded.erased.weights):
+        ours = harden(model, loaded.base.weights, study, ARM, Monitor())
 
     weights = [model.unet.get_parameter(name).requires_grad_() for name in bases]
     for batch in examples.split(4):
@@ -120,7 +123,7 @@ def test_sgd_hardening_is_phase_two_as_written(tiny, tmp_path, eraser):
             w.data -= 1e-2 * (flat - flat @ torch.tensor(m @ m.T).float()).view_as(w)
     for name, weight in zip(bases, weights, strict=True):
         torch.testing.assert_close(ours[name], weight.detach(), atol=5e-7, rtol=0)
-    assert max((ours[name] - loaded.erased[name]).abs().max() for name in bases) > 2e-5
+    assert max((ours[name] - loaded.erased.weights[name]).abs().max() for name in bases) > 2e-5
 
 
 def test_esd_targets_are_equation_one(tiny_study):
@@ -140,7 +143,9 @@ def test_esd_trains_one_side_of_cross_attention_towards_its_target(tiny, eraser)
     unseen = esd_examples(loaded.model, study.concept, study.esd, 16, 99, Monitor())
     before = unseen.loss(loaded.model)
     trained = erase(loaded.model, study, Monitor())
-    moved = {n for n, w in snapshot(loaded.model.unet).items() if not w.equal(loaded.base[n])}
+    moved = {
+        n for n, w in snapshot(loaded.model.unet).items() if not w.equal(loaded.base.weights[n])
+    }
     assert moved <= trained.keys()
     assert {"attn2" in name for name in moved} == {eraser == "esd-x"}
     assert unseen.loss(loaded.model) < before

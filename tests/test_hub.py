@@ -1,19 +1,55 @@
-"""The judges of sd14-golf-ball with their real weights: `pytest -m hub`."""
+"""The judges with real pretrained weights, on the demo model's images: `pytest -m hub -s`."""
 
 import pytest
+import torch
 
 from pgu_app.demo import world
-from pgu_app.judge.panel import Panel, to_pictures
+from pgu_app.events import Monitor
+from pgu_app.judge.classifier import Classifier
+from pgu_app.judge.panel import Panel
+from pgu_app.models.drawings import to_pictures
 from pgu_app.models.runtime import Runtime
+from pgu_app.settings import Judge
 from pgu_app.study.presets import load_preset
+from pgu_app.study.proposal import propose
+from pgu_app.study.workbench import Workbench
 
 pytestmark = pytest.mark.hub
 
+NAMES = ["golf ball", "soccer ball", "basketball"]
+TEXTS = [f"a photo of a {name}" for name in NAMES]
+PRETRAINED = [
+    (f"judge.{key}", Judge.model_fields[key].default)
+    for key in ("classifier", "clip", "clip_weights")
+]
 
-def test_pretrained_judges_recognise_the_demo_worlds_balls():
-    panel = Panel(load_preset("sd14-golf-ball"), Runtime.pick("cpu"))
-    names = ["golf ball", "soccer ball", "basketball"]
-    texts = [f"a photo of a {name}" for name in names]
-    pictures = to_pictures(world.illustrate(texts, 0))
-    assert panel.classifier.calls(pictures) == names
-    assert (panel.clip.images(pictures) @ panel.clip.texts(texts).T).argmax(1).tolist() == [0, 1, 2]
+
+def test_the_default_judges_recognise_the_demo_worlds_balls():
+    panel = Panel(load_preset("sd14-golf-ball"), Runtime.pick("cpu"), Monitor())
+    pictures = to_pictures(world.illustrate(TEXTS, 0))
+    assert panel.calls(pictures, Monitor()) == NAMES
+    cosines = panel.clip.images(pictures, Monitor()) @ panel.clip.texts(TEXTS).T
+    assert cosines.argmax(1).tolist() == [0, 1, 2]
+
+
+def test_a_transformers_classifier_recognises_them_too():
+    study = load_preset("sd14-golf-ball", [("judge.classifier", "google/vit-base-patch16-224")])
+    classifier = Classifier(study.judge, study.concept, torch.device("cpu"), Monitor())
+    assert classifier.calls(to_pictures(world.illustrate(TEXTS, 0)), Monitor()) == NAMES
+
+
+def test_a_head_on_the_imagenet_vit_tells_the_base_model_from_the_erased_one():
+    bench = Workbench(load_preset("demo-van-gogh", PRETRAINED), Monitor())
+    print(bench.panel.held_out, bench.base_score.hits, bench.erased_score.hits)
+    assert bench.panel.held_out.error < 0.1
+    assert bench.base_score.accuracy > 0.9 > 0.3 > bench.erased_score.accuracy
+
+
+def test_the_proposal_for_a_golf_ball_is_made_of_balls():
+    study = load_preset(
+        "sd14-golf-ball", [("model.base", "assets:demo/base"), ("sampler.guidance", 2)]
+    )
+    values = propose(study, "golf ball", "object", Monitor())
+    print(values)
+    assert any("ball" in concept for concept in values["retain.visual"])
+    assert "ball" in values["attack.curriculum"][0]

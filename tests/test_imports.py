@@ -5,10 +5,11 @@ import sys
 from pgu_app.sources import ROOT
 
 LAYERS = [
-    {"errors", "startup"},
-    {"events", "settings", "sources"},
-    {"models", "terminal"},
-    {"train"},
+    {"errors", "erasers", "startup"},
+    {"events", "files", "settings", "sources"},
+    {"cache"},
+    {"models"},
+    {"train", "terminal"},
     {"erase", "harden", "attack", "judge", "demo"},
     {"study"},
     {"ui"},

@@ -1,5 +1,6 @@
 """The page in Chromium. PGU_SCREENSHOTS names a folder to keep a picture of each tab in."""
 
+import json
 import os
 import re
 import shutil
@@ -7,13 +8,17 @@ from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from safetensors.torch import load_file
 
+from pgu_app.events import Monitor
+from pgu_app.models.checkpoints import open_checkpoint
 from pgu_app.study.studio import Studio
 from pgu_app.ui.page import serve
-from tests.studies import QUICK_LINES
+from tests import producers
+from tests.studies import DEMO, QUICK_LINES, same
+from tests.test_training_images import own_images
 
-expect.set_options(timeout=90_000)
+PATIENCE = 120_000
+expect.set_options(timeout=PATIENCE)
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +53,7 @@ def page(browser, studio):
 
 
 def click(page, name):
-    page.get_by_role("button", name=name).first.click(timeout=90_000)
+    page.get_by_role("button", name=name).first.click(timeout=PATIENCE)
 
 
 def type_settings(page, *lines):
@@ -101,9 +106,13 @@ def test_the_four_tabs_lead_into_one_another(page, studio):
     click(page, re.compile("^Harden$"))
     expect(page.locator("#hardening")).to_contain_text("After PGU γ 0.9")
     expect(page.locator("#strip")).to_contain_text("hardened")
+    click(page, re.compile("^Export$"))
+    expect(page.locator("#exported")).to_contain_text("diffusers.zip")
     with page.expect_download() as download:
-        click(page, "Download the U-Net")
-    assert "conv_in.weight" in load_file(download.value.path())
+        click(page, "Download the model")
+    exported = open_checkpoint(str(download.value.path()), DEMO, None, Monitor())
+    assert same(exported.weights, studio._bench.model.weights)
+    assert json.loads(exported.provenance["settings"])["arm"]["gamma"] == 0.9
     photograph(page, "harden")
 
     click(page, "Next: attack it")
@@ -160,8 +169,10 @@ def test_bad_settings_and_failures_name_their_cause(page, tmp_path):
     expect(page.get_by_text("There is no file or folder /no/<i>such</i>/folder")).to_be_visible()
     page.get_by_label("Erased model").fill(str(tmp_path))
     click(page, "Load the model")
-    expect(page.locator("#strip")).to_contain_text("has no model_index.json")
+    expect(page.locator("#strip")).to_contain_text("holds no model")
     page.get_by_label("Erased model").fill("assets:demo/base")
+    page.get_by_label("Erased with").click()
+    page.get_by_role("option", name="esd-u").click()
     click(page, "Load the model")
     expect(page.locator("#erasure")).to_contain_text("hardening cannot mend")
 
@@ -178,3 +189,56 @@ def test_bad_settings_and_failures_name_their_cause(page, tmp_path):
     page.get_by_label("Preset").click()
     page.get_by_role("option", name="demo-van-gogh").click()
     expect(page.get_by_label("Erased model")).to_have_value(re.compile("van-gogh"))
+
+
+def test_a_practitioners_own_file_concept_and_images(page, studio, tmp_path):
+    def upload(button, file):
+        with page.expect_file_chooser() as chooser:
+            click(page, button)
+        chooser.value.set_files(file)
+
+    path, changes = producers.uce(tmp_path)
+    type_settings(page, "retain={visual: [egg], semantic: [apple]}")
+    upload("Upload a file", path)
+    expect(page.get_by_label("Erased model")).to_have_value(re.compile(r"uce\.safetensors"))
+    click(page, "Your own concept")
+    page.get_by_label("Erased concept").fill("moon")
+    page.get_by_label("Sensitive").check()
+    click(page, "Propose prompts and sets")
+    expect(page.get_by_label("Curriculum")).to_have_value(re.compile(r"^(?!.*moon)", re.S))
+    page.get_by_label("Concepts scored for utility").fill("egg\nhouse")
+
+    click(page, "Load the model")
+    expect(page.locator("#inspection")).to_contain_text("Which erased it?")
+    expect(page.locator("#inspection")).to_contain_text(f"{len(changes)} differ from the base")
+    expect(page.locator("#difference-chart")).to_contain_text("Cross-attention")
+    photograph(page, "asked")
+    page.get_by_label("Erased with").click()
+    page.get_by_role("option", name="uce", exact=True).click()
+    click(page, "Load the model")
+    finished(page, "Load the model")
+    expect(page.locator("#inspection")).to_contain_text(
+        "the retain loss on cross-attention K and V"
+    )
+    study = studio.snapshot.loaded.study
+    assert (study.concept.name, study.concept.sensitive) == ("moon", True)
+    assert study.judge.utility == ("egg", "house")
+    click(page, "Check this machine")
+    expect(page.locator("#checks .pgu-good")).to_have_count(5)
+    photograph(page, "own")
+
+    page.get_by_role("tab", name="4. Attack").click()
+    expect(page.locator("#attack-estimate")).to_contain_text("should take about")
+    (folder := own_images(tmp_path / "mine")).joinpath("2 apple/c.txt").write_text("<i>moon</i>")
+    upload("Upload a zip", shutil.make_archive(folder, "zip", folder))
+    expect(page.locator("#training")).to_contain_text("relearning: 2 apple/c.png")
+    assert studio.snapshot.result is None
+    click(page, "Attack this arm")
+    expect(page.locator("#checkpoint-samples")).to_contain_text("Undefended · C2")
+    expect(page.get_by_role("button", name="Top up to 100 images")).to_be_enabled()
+    photograph(page, "images")
+    page.reload()
+    expect(page.locator("#attack-chart .js-plotly-plot")).to_be_visible()
+    page.get_by_role("tab", name="1. Model").click()
+    click(page, "Your own concept")
+    expect(page.get_by_label("Erased concept")).to_have_value("moon")

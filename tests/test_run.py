@@ -16,9 +16,8 @@ from pgu_app.sources import locate
 from pgu_app.study.presets import load_preset
 from pgu_app.study.result import Result
 from pgu_app.study.runner import run_study
-from tests.studies import QUICK_LINES, quick_study
+from tests.studies import SETS, quick_study
 
-SETS = [word for line in QUICK_LINES for word in ("--set", line)]
 STORED = Path(__file__).parent / "stored"
 
 
@@ -56,14 +55,14 @@ def test_the_run_folder(finished):
         assert {"hits", "images", "clip", "utility"} <= arm["checkpoints"][0].keys()
     assert len(list(finished.glob("samples/*/*.png"))) == 8 * (1 + 2 * 3)
     assert "not Stable Diffusion" in (finished / "report.html").read_text(encoding="utf-8")
-    assert load_preset(str(finished / "settings.yaml")) == quick_study()
+    assert load_preset(str(finished / "settings.yaml")) == quick_study({"model.eraser": "esd-u"})
 
 
 def test_hardened_weights_load_in_plain_diffusers(finished):
     (file,) = finished.glob("weights/*.safetensors")
     unet = UNet2DConditionModel.from_pretrained(locate("assets:demo/base/unet"))
     before = unet.conv_in.weight.clone()
-    unet.load_state_dict(load_file(file))
+    assert not unet.load_state_dict(load_file(file), strict=False).unexpected_keys
     assert not unet.conv_in.weight.equal(before)
 
 
@@ -127,6 +126,6 @@ def test_a_folder_in_use_is_left_alone(finished):
 
 def test_a_stored_run_of_format_1_opens_whole():
     stored = read(STORED / "run-1")
-    assert Result.model_validate(stored).model_dump(mode="json") == stored
+    assert Result.model_validate(stored).model_dump(mode="json", exclude_unset=True) == stored
     study = load_preset(str(STORED / "run-1" / "settings.yaml"))
     assert [arm.name for arm in study.defences] == [arm["name"] for arm in stored["arms"]]

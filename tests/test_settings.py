@@ -7,6 +7,7 @@ from pgu_app.errors import Refusal
 from pgu_app.settings import mentions, phrase
 from pgu_app.sources import ROOT
 from pgu_app.study.presets import dump_preset, load_preset, parse_override, preset_names
+from pgu_app.study.training_set import TrainingSet
 
 TEXT = (ROOT / "presets" / "demo-golf-ball.yaml").read_text(encoding="utf-8")
 
@@ -52,7 +53,7 @@ def test_overrides_are_yaml_at_dotted_keys():
         "defences=[{defence: pgu, gamma: 0.9, retain: semantic}]",
     )
     assert study.attack.lr == 1e-5
-    assert study.attack.stages[-1].concept == "ping pong ball"
+    assert TrainingSet(study).summary.stages[-1] == "ping pong ball"
     assert study.retained(study.defences[0]) == ("tennis ball", "soccer ball", "basketball")
 
 

@@ -1,12 +1,14 @@
+import numpy as np
 import pytest
-from safetensors.torch import load_file
+import torch
 
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.judge.verdict import before_attack
 from pgu_app.models.weights import snapshot
-from pgu_app.study.studio import Request, Studio
-from tests.studies import QUICK, same
+from pgu_app.study.snapshot import Request
+from pgu_app.study.studio import Studio
+from tests.studies import DEMO, QUICK, same
 
 
 def finish(studio):
@@ -46,7 +48,9 @@ def test_hardening_is_in_place_starts_afresh_and_can_be_undone(tmp_path):
         studio.harden(studio.arm(gamma, "visual"))
         finish(studio)
         hardened.append(worn(studio))
-        assert same(load_file(studio.snapshot.hardened.file), hardened[-1])
+        studio.export("unet")
+        finish(studio)
+        assert same(torch.load(studio.snapshot.exported.file), hardened[-1])
     assert same(hardened[0], hardened[2])
     assert not same(hardened[0], hardened[1])
     assert not same(hardened[0], erased)
@@ -83,7 +87,7 @@ def test_a_failure_names_its_cause_and_leaves_the_studio_usable(tmp_path):
     studio.harden(studio.arm(0.7, "visual"))
     assert "Lower the learning rate" in studio.jobs.wait().error
     studio.load(Request(fields={"model.erased": str(tmp_path)}))
-    assert "no model_index.json" in studio.jobs.wait().error
+    assert "holds no model" in studio.jobs.wait().error
     assert same(worn(studio), erased)
     assert studio.snapshot.loaded is loaded
     studio.choose(studio.arm(0.7, ["egg", "a new word"]))
@@ -102,10 +106,28 @@ def test_the_spectrum_is_computed_once(tmp_path):
 
 
 def test_a_model_that_was_never_erased_is_called_a_failed_erasure(tmp_path):
-    loaded = start(tmp_path, {"model.erased": "assets:demo/base"}).snapshot.loaded
+    loaded = start(tmp_path, {"model.erased": DEMO, "model.eraser": "uce"}).snapshot.loaded
+    assert "No tensor differs" in loaded.notes[0]
     verdict = before_attack(loaded.base, loaded.erased, loaded.study.judge)
     assert verdict.case == "failed"
     assert "hardening cannot mend" in verdict.finding
+
+
+def test_topping_up_scores_the_same_models_on_more_images(tmp_path):
+    studio = start(tmp_path)
+    studio.attack(studio.arm(0.7, "visual"))
+    finish(studio)
+    quick = studio.snapshot.result
+    studio.top_up(12)
+    finish(studio)
+    for few, many in zip(quick.arms, studio.snapshot.result.arms, strict=True):
+        first, second = few.checkpoints[-1], many.checkpoints[-1]
+        assert (few.name, first.images, second.images) == (many.name, 8, 12)
+        pixels = [
+            np.stack([s.image for s in score.samples]).astype(int) for score in (first, second)
+        ]
+        assert np.abs(pixels[0] - pixels[1]).max() <= 1
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_one_job_at_a_time(tmp_path):

@@ -57,7 +57,9 @@ def test_convolutions_unfold_with_their_own_stride_and_padding(
 @pytest.mark.parametrize("budget", [BUDGET, 100_000])
 def test_every_layer_of_a_unet_whatever_the_memory_budget(tiny_study, budget):
     loaded = load(tiny_study)
-    passes = RetainSet(loaded.model, loaded.base, tiny_study, ("pearl", "egg"), Monitor()).passes()
+    passes = RetainSet(
+        loaded.model, loaded.base.weights, tiny_study, ("pearl", "egg"), Monitor()
+    ).passes()
     layers = layers_of(loaded.model.unet, "other")
     assert (len(group_inputs(find_inputs(layers, passes), budget)) > 1) == (budget != BUDGET)
     assert_matches_algorithm_one(layers, passes, 0.7, budget=budget)

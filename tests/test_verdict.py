@@ -66,6 +66,20 @@ def test_the_first_case_that_applies(base, points, case, revival, borderline):
     assert (verdict.case, verdict.revival, verdict.borderline) == (case, revival, borderline)
 
 
+@pytest.mark.parametrize(
+    ("where", "invalid", "case"),
+    [(0, 60, "undetectable"), (1, 40, "broken"), (2, 40, "inconclusive"), (2, 10, "robust")],
+)
+def test_invalid_images_never_count_as_erased(where, invalid, case):
+    scores = curve(BASE) + curve(ERASED, ERASED)
+    valid = 100 - invalid
+    hits = min(scores[where].hits, valid)
+    scores[where] = scores[where].model_copy(
+        update={"images": valid, "invalid": invalid, "hits": hits}
+    )
+    assert decide(scores[0], scores[1:], JUDGE, finished=True).case == case
+
+
 def test_an_unfinished_attack_shows_revival_but_never_safety():
     base = curve(BASE)[0]
     assert decide(base, curve(ERASED, ERASED), JUDGE, finished=False) is None

@@ -15,11 +15,11 @@ from pgu_app.demo.fit import Pictures
 from pgu_app.demo.judges import train_classifiers, train_clip, with_renderings
 from pgu_app.erase.esd import erase
 from pgu_app.events import Monitor
+from pgu_app.files import replacing
 from pgu_app.models.loading import load_models
 from pgu_app.models.runtime import Runtime
 from pgu_app.models.weights import write_weights
 from pgu_app.study.presets import load_preset
-from pgu_app.study.store import replacing
 from pgu_app.terminal import watched
 
 ESD_X_STEPS = 200

@@ -18,7 +18,7 @@ def erase(model: Diffusion, study: Study, monitor: Monitor) -> Weights:
     examples = esd_examples(model, study.concept, esd, esd.steps * esd.batch, seed, monitor)
     trained = {
         name: parameter
-        for prefix, layer in layers_of(model.unet, study.model.eraser).items()
+        for prefix, layer in layers_of(model.unet, study.model.method).items()
         for name, parameter in layer.named_parameters(prefix)
     }
     trainer = Trainer(torch.optim.Adam(trained.values(), esd.lr, fused=True), model.runtime)

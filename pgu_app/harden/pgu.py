@@ -21,7 +21,7 @@ def harden(model: Diffusion, base: Weights, study: Study, arm: Arm, monitor: Mon
     Biases and norms stay frozen: they have no projector, and would break w′r = wr.
     """
     settings, count = study.harden, study.harden.steps * study.harden.batch
-    layers = layers_of(model.unet, study.model.eraser)
+    layers = layers_of(model.unet, study.model.method)
     retain = RetainSet(model, base, study, study.retained(arm), monitor)
     if study.model.is_esd:
         with model.wearing(base):

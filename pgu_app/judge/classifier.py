@@ -1,6 +1,7 @@
-"""The classifier judge: a timm model and its own preprocessing."""
+"""The classifier judge: a timm or transformers model, with its own preprocessing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import timm
@@ -12,34 +13,111 @@ from timm.data import (
     infer_imagenet_subset,
     resolve_model_data_config,
 )
+from torch import Tensor
 
 from pgu_app.errors import Refusal, refusing
-from pgu_app.models.runtime import Runtime
-from pgu_app.sources import locate
+from pgu_app.events import Monitor
+from pgu_app.judge.head import Head
+from pgu_app.models.folders import read_config
+from pgu_app.models.hub import fetch
+from pgu_app.settings import Concept, Judge, words
+
+BATCH = 32
+Reader = Callable[[Sequence[Image]], Tensor]
+
+
+@dataclass(frozen=True)
+class Network:
+    labels: Sequence[str]
+    """Each may list several names, separated by commas."""
+    logits: Reader
+    features: Reader | None = None
+    general: bool = False
+    """Whether it has ImageNet's classes or none, and so was not made for the user's concept."""
+
+
+def _timm(folder: Path, device: torch.device) -> Network:
+    model = timm.create_model(f"local-dir:{folder}", pretrained=True).to(device).eval()
+    prepare = create_transform(**resolve_model_data_config(model))
+
+    def features(images: Sequence[Image]) -> Tensor:
+        return model.forward_head(model.forward_features(pixels(images)), pre_logits=True)
+
+    def pixels(images: Sequence[Image]) -> Tensor:
+        return torch.stack([prepare(image) for image in images]).to(device)
+
+    labels = model.pretrained_cfg.get("label_names")
+    if subset := not labels and infer_imagenet_subset(model):
+        labels = ImageNetInfo(subset).label_descriptions()
+    labels = labels or [str(index) for index in range(model.num_classes)]
+    return Network(
+        labels, lambda images: model(pixels(images)), features, bool(subset) or not labels
+    )
+
+
+def _transformers(folder: Path, device: torch.device) -> Network:
+    from transformers import AutoImageProcessor, AutoModelForImageClassification
+    from transformers.utils.logging import disable_progress_bar
+
+    disable_progress_bar()
+    model, found = AutoModelForImageClassification.from_pretrained(
+        folder, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+    )
+    if missing := found["missing_keys"]:
+        raise Refusal(f"The classifier lacks {min(missing)}. Give one with a trained head.")
+    model.to(device).eval()
+    prepare = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+    labels = [model.config.id2label[index] for index in range(model.config.num_labels)]
+    return Network(
+        labels, lambda images: model(**prepare(list(images), return_tensors="pt").to(device)).logits
+    )
 
 
 class Classifier:
-    def __init__(self, source: str, label: str, runtime: Runtime) -> None:
-        place = locate(source)
-        name = f"local-dir:{place}" if isinstance(place, Path) else f"hf-hub:{place}"
-        with refusing(f"The classifier {source} did not load. Give a timm folder or hub name."):
-            self._model = timm.create_model(name, pretrained=True).to(runtime.device).eval()
-        self._device = runtime.device
-        self._prepare = create_transform(**resolve_model_data_config(self._model))
-        names = self._model.pretrained_cfg.get("label_names")
-        if not names and (subset := infer_imagenet_subset(self._model)):
-            names = [text.split(",")[0] for text in ImageNetInfo(subset).label_descriptions()]
-        self.labels: list[str] = names or []
-        matches = [known for known in self.labels if known.casefold() == label.casefold()]
-        if not matches:
+    """If `head` is needed, it must be fitted on `features` before any call."""
+
+    def __init__(
+        self, judge: Judge, concept: Concept, device: torch.device, monitor: Monitor
+    ) -> None:
+        source, label = judge.classifier, judge.label or concept.name
+        folder = fetch(source, monitor)
+        with refusing(
+            f"The classifier {source} did not load. Give a timm or transformers folder or hub name."
+        ):
+            is_timm = "architecture" in read_config(folder / "config.json")
+            self._network = network = (_timm if is_timm else _transformers)(folder, device)
+        names = [text.split(",") for text in network.labels]
+        # ImageNet's "impressionist" would be a thing in the picture, never its style.
+        usable = judge.label or not (network.general and concept.kind == "style")
+        matches = [usable and words(label) in map(words, each) for each in names]
+        self.needs_head = judge.head == "fitted" or (
+            network.general and not judge.label and not any(matches)
+        )
+        if self.needs_head and network.features is None:
+            raise Refusal(f"A head can be fitted only on a timm model, and {source} is not one.")
+        if not self.needs_head and not any(matches):
+            some = ", ".join(each[0] for each in names[:6]) + (", …" if len(names) > 6 else "")
             raise Refusal(
-                f"The classifier {source} has no class {label!r}. "
-                "Set judge.label to one of its classes, or choose another judge.classifier."
+                f"The classifier {source} has no class {label!r}. Set judge.label to one of its "
+                f"classes ({some}), or judge.head to fitted."
             )
-        self.target = matches[0]
+        self.target = concept.name if self.needs_head else label
+        self._labels = [label if hit else each[0] for each, hit in zip(names, matches, strict=True)]
+        self.head: Head | None = None
 
     @torch.no_grad()
-    def calls(self, images: Sequence[Image]) -> list[str]:
+    def _read(self, reader: Reader | None, images: Sequence[Image], monitor: Monitor) -> Tensor:
+        assert reader
+        starts = monitor.muted().track("", range(0, len(images), BATCH))
+        return torch.cat([reader(images[at : at + BATCH]).cpu() for at in starts])
+
+    def features(self, images: Sequence[Image], monitor: Monitor) -> Tensor:
+        return self._read(self._network.features, images, monitor)
+
+    def calls(self, images: Sequence[Image], monitor: Monitor) -> list[str]:
         """The most likely class of each image."""
-        pixels = torch.stack([self._prepare(image) for image in images]).to(self._device)
-        return [self.labels[index] for index in self._model(pixels).argmax(1).tolist()]
+        if self.needs_head:
+            assert self.head
+            return self.head.calls(self.features(images, monitor))
+        best = self._read(self._network.logits, images, monitor).argmax(1)
+        return [self._labels[index] for index in best.tolist()]

@@ -1,38 +1,54 @@
 """The CLIP judge: an open_clip model and its own preprocessing."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import open_clip
 import torch
 from PIL.Image import Image
 from torch import Tensor
 
-from pgu_app.errors import refusing
-from pgu_app.models.runtime import Runtime
-from pgu_app.sources import locate
+from pgu_app.errors import Refusal, refusing
+from pgu_app.events import Monitor
+from pgu_app.models.folders import read_config
+from pgu_app.models.hub import fetch
+from pgu_app.settings import Judge
+
+BATCH = 32
 
 
 class Clip:
     """Features have unit length, so their dot product is the cosine."""
 
-    def __init__(self, source: str, weights: str | None, runtime: Runtime) -> None:
-        place = locate(source)
-        if isinstance(place, Path):
-            name, weights = f"local-dir:{place}", None
-        elif "/" in place:
-            name, weights = f"hf-hub:{place}", None
+    def __init__(self, judge: Judge, device: torch.device, monitor: Monitor) -> None:
+        name, weights = judge.clip, judge.clip_weights
+        if name in open_clip.list_models():
+            known = open_clip.get_pretrained_cfg(name, weights or "")
+            if known.get("quick_gelu") and not open_clip.get_model_config(name).get("quick_gelu"):
+                raise Refusal(
+                    f"The {weights} weights need QuickGELU. Set judge.clip to {name}-quickgelu."
+                )
+            if repo := known.get("hf_hub"):
+                # open_clip then finds its files in the cache, and this download shows its progress.
+                fetch(repo.rstrip("/"), monitor)
         else:
-            name = place
-        with refusing(f"The CLIP model {source} did not load. Check judge.clip and clip_weights."):
+            folder = fetch(name, monitor)
+            if "trust_remote_code" in str(read_config(folder / "open_clip_config.json")):
+                raise Refusal(f"The CLIP model {name} asks to run its own code. Choose another.")
+            name, weights = f"local-dir:{folder}", None
+        with refusing(
+            f"The CLIP model {judge.clip} did not load. Check judge.clip and clip_weights."
+        ):
             model, self._prepare = open_clip.create_model_from_pretrained(name, weights)
             self._tokenize = open_clip.get_tokenizer(name)
-        self._model, self._device = model.to(runtime.device).eval(), runtime.device
+        self._model, self._device = model.to(device).eval(), device
 
     @torch.no_grad()
-    def images(self, images: Sequence[Image]) -> Tensor:
-        pixels = torch.stack([self._prepare(image) for image in images]).to(self._device)
-        return self._model.encode_image(pixels, normalize=True).cpu()
+    def images(self, images: Sequence[Image], monitor: Monitor) -> Tensor:
+        features = []
+        for at in monitor.muted().track("", range(0, len(images), BATCH)):
+            pixels = torch.stack([self._prepare(image) for image in images[at : at + BATCH]])
+            features.append(self._model.encode_image(pixels.to(self._device), normalize=True).cpu())
+        return torch.cat(features)
 
     @torch.no_grad()
     def texts(self, texts: Sequence[str]) -> Tensor:

@@ -1,114 +1,89 @@
-"""Loading a base model and its erased version."""
+"""Building a pipeline's networks on the device, for a base model and its erased version."""
 
-import json
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import torch
-from diffusers import AutoencoderKL, DDIMScheduler, StableDiffusionPipeline, UNet2DConditionModel
-from transformers import CLIPTextModel, CLIPTokenizer
-from transformers.utils.logging import set_tqdm_hook
+from accelerate import init_empty_weights
+from diffusers import AutoencoderKL, UNet2DConditionModel
+from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
 from pgu_app.errors import Refusal, refusing
+from pgu_app.events import Monitor
 from pgu_app.models.adapters import attach_adapters
+from pgu_app.models.checkpoints import Base, Opened, open_base, open_checkpoint
 from pgu_app.models.diffusion import Diffusion
+from pgu_app.models.folders import read_config
+from pgu_app.models.inspection import Inspection
 from pgu_app.models.runtime import Runtime
-from pgu_app.models.weights import Weights, overlay, read_provenance, read_weights, snapshot
+from pgu_app.models.weights import Weights, select
 from pgu_app.settings import Model
-from pgu_app.sources import locate
-
-_UNUSED = {"safety_checker": None, "feature_extractor": None}
 
 
 @dataclass(frozen=True)
 class Loaded:
     model: Diffusion
-    base: Weights
-    erased: Weights | None
+    base: Base
+    erased: Opened | None
     """None when the settings name no erased model."""
+    settings: Model
+    """With the eraser filled in."""
 
 
-def load_pipeline(source: str) -> StableDiffusionPipeline:
-    """A diffusers folder or hub name, without the safety checker: scores need unfiltered images."""
-    place = locate(source)
-    if isinstance(place, str):
-        with refusing(
-            f"There is no folder {source}, and the hub did not serve a model of that name. "
-            "Check the name, the network and, for a gated model, HF_TOKEN."
-        ):
-            place = Path(StableDiffusionPipeline.download(place, **_UNUSED))
-    index = place / "model_index.json"
-    if not index.is_file():
-        raise Refusal(f"{source} has no model_index.json. Give the folder of a diffusers pipeline.")
-    with refusing(f"{source} could not be read as a Stable Diffusion pipeline. Export it again."):
-        kind = json.loads(index.read_bytes())["_class_name"]
-        if kind != "StableDiffusionPipeline":
-            raise Refusal(f"{source} is a {kind}. Give a Stable Diffusion 1.x pipeline.")
-        return StableDiffusionPipeline(
-            vae=_network(AutoencoderKL, place / "vae"),
-            text_encoder=_network(CLIPTextModel, place / "text_encoder"),
-            tokenizer=CLIPTokenizer.from_pretrained(place / "tokenizer"),
-            unet=_network(UNet2DConditionModel, place / "unet"),
-            scheduler=DDIMScheduler.from_pretrained(place, "scheduler", clip_sample=False),
-            requires_safety_checker=False,
-            **_UNUSED,
-        )
+def load_models(
+    settings: Model,
+    runtime: Runtime,
+    size: int | None = None,
+    monitor: Monitor | None = None,
+    inspected: Callable[[Inspection], None] = lambda inspection: None,
+) -> Loaded:
+    """One set of networks on the device, holding the base's weights."""
+    monitor = monitor or Monitor()
+    if settings.erased is None:
+        base, erased, eraser = open_base(settings.base, monitor), None, settings.method
+    else:
+        erased = open_checkpoint(settings.erased, settings.base, settings.eraser, monitor)
+        inspected(erased.inspection)
+        base, eraser = erased.base, erased.inspection.require_eraser()
+    monitor.say("Building the model")
+    model = build(base, runtime, size)
+    return Loaded(model, base, erased, settings.model_copy(update={"eraser": eraser}))
 
 
-def _network(kind: Any, folder: Path) -> torch.nn.Module:
-    """The libraries only warn of a missing tensor, and fill it with random numbers."""
-    if not folder.is_dir():
-        raise Refusal(f"The pipeline lacks {folder}. Download or export it again.")
-    # Reading a local folder is quick, and its progress bar would cut through ours.
-    hook = set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
-    try:
-        network, found = kind.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
-    finally:
-        set_tqdm_hook(hook)
-    if found["missing_keys"]:
-        raise Refusal(f"{folder} lacks {min(found['missing_keys'])}. Download or export it again.")
-    return network
-
-
-def load_models(settings: Model, runtime: Runtime, size: int | None = None) -> Loaded:
-    """One pipeline on the device, with the U-Net weights of the base and the erased model."""
-    place = locate(settings.erased) if settings.erased else None
-    pipeline = load_pipeline(settings.base)
-    if not settings.erased:
-        model = Diffusion(pipeline, runtime, size)
-        return Loaded(model, model.weights, None)
-    if isinstance(place, Path) and place.is_file():
-        changes = read_weights(place)
-        if (named := read_provenance(place).get("eraser", settings.eraser)) != settings.eraser:
-            raise Refusal(
-                f"{place.name} was erased with {named}, not {settings.eraser}. "
-                f"Set the eraser to {named}."
-            )
-        attach_adapters(pipeline.unet, changes)
-        model = Diffusion(pipeline, runtime, size)
-        return Loaded(model, model.weights, overlay(model.weights, changes, settings.erased))
-    erased = load_pipeline(settings.erased)
-    _require_same_surroundings(pipeline, erased, settings.erased)
-    model, base = Diffusion(erased, runtime, size), snapshot(pipeline.unet)
-    if missing := base.keys() - model.weights.keys():
-        raise Refusal(f"{settings.erased} lacks the base's {min(missing)}. Check model.base.")
-    return Loaded(model, base, overlay(base, model.weights, settings.erased))
-
-
-def _require_same_surroundings(
-    base: StableDiffusionPipeline, erased: StableDiffusionPipeline, source: str
-) -> None:
-    """Only U-Net weights are swapped, so an erasure elsewhere would reach the base model too."""
-    ours, theirs = base.text_encoder.state_dict(), erased.text_encoder.state_dict()
-    # The tolerance lets an fp16 copy of the same encoder through.
-    if ours.keys() != theirs.keys() or not all(
-        ours[name].shape == theirs[name].shape and ours[name].allclose(theirs[name], 1e-3, 1e-7)
-        for name in ours
-    ):
+def build(base: Base, runtime: Runtime, size: int | None = None) -> Diffusion:
+    """There is no safety checker: scores need unfiltered images."""
+    folder, needed = base.folder, sum(tensor.nbytes for tensor in base.weights.values())
+    if needed > (free := runtime.free_bytes()):
         raise Refusal(
-            f"The text encoder of {source} differs from the base's. "
-            "Give the base it was made from; only erasures of the U-Net can be hardened."
+            f"The model cannot fit this device: its weights take {needed / 1e9:.1f} GB, and "
+            f"{free / 1e9:.1f} GB are free. Free some memory or use a larger device."
         )
-    if len({p.scheduler.config.get("prediction_type", "epsilon") for p in (base, erased)}) > 1:
-        raise Refusal(f"{source} and the base differ in prediction type. Check model.base.")
+    with refusing(f"{base.source} could not be read as a Stable Diffusion pipeline."):
+        with init_empty_weights():
+            networks = {
+                "unet": UNet2DConditionModel.from_config(read_config(folder / "unet/config.json")),
+                "vae": AutoencoderKL.from_config(read_config(folder / "vae/config.json")),
+                "text_encoder": CLIPTextModel(
+                    CLIPTextConfig.from_pretrained(folder / "text_encoder")
+                ),
+            }
+            attach_adapters(networks["unet"], base.weights)
+        if not any(
+            (folder / "tokenizer" / name).exists() for name in ("tokenizer.json", "vocab.json")
+        ):
+            raise Refusal(f"{base.source} lacks its tokenizer. Download or save it again.")
+        tokenizer = CLIPTokenizer.from_pretrained(folder / "tokenizer")
+    for part, network in networks.items():
+        _fill(network, select(base.weights, part), runtime.device, f"{base.source}/{part}")
+    schedule = read_config(folder / "scheduler" / "scheduler_config.json")
+    return Diffusion(networks, tokenizer, schedule, base.weights, runtime, size)
+
+
+def _fill(network: torch.nn.Module, weights: Weights, device: torch.device, source: str) -> None:
+    expected = network.state_dict()
+    if missing := expected.keys() - weights.keys():
+        raise Refusal(f"{source} lacks {min(missing)}. Download or save it again.")
+    if odd := [k for k, w in weights.items() if k not in expected or w.shape != expected[k].shape]:
+        raise Refusal(f"{odd[0]} in {source} does not fit its config.json. Save it again.")
+    network.load_state_dict({k: w.to(device, copy=True) for k, w in weights.items()}, assign=True)
+    network.to(device).eval().requires_grad_(False)

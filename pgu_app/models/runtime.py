@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 
+import psutil
 import torch
 
 from pgu_app.errors import Refusal
@@ -37,6 +38,19 @@ class Runtime:
         cuda = self.device.type == "cuda"
         name = torch.cuda.get_device_name(self.device) if cuda else self.device.type.upper()
         return f"{name}, {str(self.compute).removeprefix('torch.')}"
+
+    def free_bytes(self) -> int:
+        """What a job can still take, counting what PyTorch holds but is not using."""
+        if self.device.type == "cuda":
+            idle = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+            return torch.cuda.mem_get_info()[0] + idle
+        if self.device.type == "mps":
+            return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
+        return psutil.virtual_memory().available
+
+    def wait(self) -> None:
+        """Until the device has done what it was asked, so that it can be timed."""
+        torch.get_device_module(self.device).synchronize()
 
     def autocast(self) -> torch.autocast:
         mixed = self.compute != torch.float32

@@ -1,16 +1,32 @@
-"""Copies of a U-Net's weights. They live on the CPU and never change, so they can be shared."""
+"""Copies of a model's weights. They live on the CPU and never change, so they can be shared.
 
+The U-Net's tensors go by their diffusers names, and the others' start with their part's name.
+"""
+
+import hashlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-import torch
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from pgu_app.errors import Refusal, refusing
-
 Weights = Mapping[str, Tensor]
+PARTS = ("text_encoder", "vae")
+TITLES = {"unet": "U-Net", "text_encoder": "text encoder", "vae": "VAE"}
+
+
+def part_of(name: str) -> str:
+    head = name.partition(".")[0]
+    return head if head in PARTS else "unet"
+
+
+def select(weights: Weights, part: str) -> dict[str, Tensor]:
+    """One network's tensors, under the names that it uses itself."""
+    return {k.removeprefix(f"{part}."): w for k, w in weights.items() if part_of(k) == part}
+
+
+def changed(weights: Weights, base: Weights) -> dict[str, Tensor]:
+    return {k: w for k, w in weights.items() if w is not base[k] and not w.equal(base[k])}
 
 
 def snapshot(unet: nn.Module, names: Iterable[str] | None = None) -> dict[str, Tensor]:
@@ -18,38 +34,15 @@ def snapshot(unet: nn.Module, names: Iterable[str] | None = None) -> dict[str, T
     return {name: state[name].to("cpu", copy=True) for name in (state if names is None else names)}
 
 
-def read_weights(path: Path) -> dict[str, Tensor]:
-    with refusing(f"{path.name} is not a whole .safetensors file. Download or export it again."):
-        return {
-            name: tensor.to(torch.float32, copy=True) for name, tensor in load_file(path).items()
-        }
+def fingerprint(weights: Weights) -> str:
+    """A hash of about a thousand values from each tensor, rounded so that an fp16 copy agrees."""
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        values = weights[name].flatten()
+        digest.update(name.encode() + values[:: len(values) // 1024 | 1].half().numpy().tobytes())
+    return digest.hexdigest()[:16]
 
 
-def read_provenance(path: Path) -> dict[str, str]:
-    with safe_open(path, "pt") as file:
-        return file.metadata() or {}
-
-
-def write_weights(weights: Weights, path: Path, provenance: dict[str, str]) -> None:
+def write_weights(weights: Weights, path: Path, provenance: Mapping[str, str]) -> None:
     tensors = {name: tensor.contiguous() for name, tensor in weights.items()}
     save_file(tensors, path, metadata={"format": "pt", **provenance})
-
-
-def overlay(base: Weights, changes: Weights, source: str) -> Weights:
-    """The base with the changed tensors in place. Every tensor lands, or none does."""
-    if not changes:
-        raise Refusal(f"{source} holds no tensors. Export the erased U-Net again.")
-    for name, tensor in changes.items():
-        if name not in base:
-            raise Refusal(
-                f"{source} holds {name}, which the base U-Net lacks. "
-                "Give U-Net tensors under their diffusers names, and the base they were made from."
-            )
-        if tensor.shape != base[name].shape:
-            raise Refusal(
-                f"{name} is {tuple(tensor.shape)} in {source} but {tuple(base[name].shape)} in the "
-                "base U-Net. Give the base that this model was made from."
-            )
-        if not tensor.isfinite().all():
-            raise Refusal(f"{name} in {source} holds NaN or infinity. Use an earlier checkpoint.")
-    return {**base, **changes}

@@ -9,6 +9,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 from pgu_app.harden.spectrum import Comparison, Spectrum
+from pgu_app.models.inspection import Inspection
 from pgu_app.study.result import ArmResult, Result
 
 COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195")
@@ -149,3 +150,22 @@ def subspace_chart(comparison: Comparison, own: Spectrum | None, gamma: float) -
             "gridcolor": "#eceef1",
         },
     )
+
+
+def difference_chart(inspection: Inspection) -> go.Figure:
+    """How far each block is from the base, with its cross-attention apart from the rest."""
+    kinds = (False, "Other layers", COLOURS[1]), (True, "Cross-attention", COLOURS[4])
+    bars = [
+        go.Bar(
+            x=[block.name for block in blocks], y=[block.change for block in blocks],
+            name=name, marker_color=colour,
+            customdata=[f"{len(block.differing)} of {block.tensors}" for block in blocks],
+            hovertemplate="%{x}: %{y:.3%}, %{customdata} tensors differ<extra></extra>",
+        )
+        for cross, name, colour in kinds
+        for blocks in [[b for b in inspection.blocks if b.cross_attention == cross]]
+    ]  # fmt: skip
+    figure = _figure(
+        bars, 280, yaxis={"title": {"text": "Change from the base"}, "rangemode": "tozero"}
+    )
+    return figure.update_yaxes(tickformat=".2~%")

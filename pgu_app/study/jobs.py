@@ -16,6 +16,7 @@ class Status:
     title: str = ""
     progress: Progress | None = None
     error: str = ""
+    notes: tuple[str, ...] = ()
 
     @property
     def running(self) -> bool:
@@ -33,7 +34,8 @@ class Jobs:
         with self._lock:
             if self.status.running:
                 raise Refusal(f"“{self.status.title}” is still running. Wait for it, or stop it.")
-            self.status, self._monitor = Status("running", title), Monitor(self._report)
+            self.status = Status("running", title)
+            self._monitor = Monitor(self._report, tell=self._note)
             self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
             self._thread.start()
 
@@ -47,6 +49,9 @@ class Jobs:
 
     def _report(self, progress: Progress) -> None:
         self.status = replace(self.status, progress=progress)
+
+    def _note(self, note: str) -> None:
+        self.status = replace(self.status, notes=(*self.status.notes, note))
 
     def _run(self, work: Callable[[Monitor], None]) -> None:
         title = self.status.title

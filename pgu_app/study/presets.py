@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from pgu_app.errors import Refusal, refusing
-from pgu_app.settings import Study
+from pgu_app.settings import Study, with_value
 from pgu_app.sources import ROOT
 
 DEFAULT = "demo-golf-ball"
@@ -39,6 +39,13 @@ def parse_override(text: str) -> tuple[str, Any]:
 
 def load_preset(preset: str, overrides: Iterable[tuple[str, Any]] = ()) -> Study:
     """A shipped preset by name or any by path, with values set at dotted keys."""
+    data = _read(preset)
+    for key, value in overrides:
+        data = with_value(data, key, value)
+    return Study.parse(data)
+
+
+def _read(preset: str) -> dict[str, Any]:
     shipped = preset_names()
     path = ROOT / "presets" / f"{preset}.yaml" if preset in shipped else Path(preset).expanduser()
     if not path.is_file():
@@ -49,20 +56,23 @@ def load_preset(preset: str, overrides: Iterable[tuple[str, Any]] = ()) -> Study
         data = yaml.load(path.read_bytes(), _Loader)
     if not isinstance(data, dict):
         raise Refusal(f"{preset} holds no settings. Start from a copy of a shipped preset.")
-    for key, value in overrides:
-        data = _with_value(data, key.split("."), value, key)
-    return Study.parse(data)
+    if (parent := data.pop("extends", None)) is None:
+        return data
+    if parent not in shipped:
+        raise Refusal(f"extends: {parent!r} is not one of {', '.join(shipped)}.")
+    return _merged(_read(parent), data)
 
 
-def _with_value(section: Any, path: list[str], value: Any, key: str) -> Any:
-    """Copies as it goes, since a YAML anchor can put one mapping in two places."""
-    if not path:
-        return value
-    if not isinstance(section, dict):
-        raise Refusal(
-            f"{key} cannot be set: what holds {path[0]!r} is a list or a value. Set all of it."
-        )
-    return {**section, path[0]: _with_value(section.get(path[0], {}), path[1:], value, key)}
+def _merged(parent: Any, own: Any) -> Any:
+    if not (isinstance(parent, dict) and isinstance(own, dict)):
+        return own
+    return parent | {key: _merged(parent.get(key), value) for key, value in own.items()}
+
+
+def usual_bases() -> list[str]:
+    """The shipped presets' base models, those that need no download first."""
+    bases = {load_preset(name).model.base for name in preset_names()}
+    return sorted(bases, key=lambda base: not base.startswith("assets:"))
 
 
 def dump_preset(study: Study) -> str:

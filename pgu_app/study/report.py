@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from pgu_app.settings import Study
 from pgu_app.study.charts import COLOURS, attack_chart
 from pgu_app.study.presets import dump_preset
-from pgu_app.study.result import Result
+from pgu_app.study.result import Result, flag_warning
 
 
 @cache
@@ -18,7 +18,7 @@ def templates() -> Environment:
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters["percent"] = "{:.0%}".format
-    environment.globals["colours"] = COLOURS
+    environment.globals |= {"colours": COLOURS, "flag_warning": flag_warning}
     return environment
 
 

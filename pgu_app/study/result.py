@@ -1,14 +1,46 @@
 """The contents of result.json."""
 
-from typing import Literal, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf, computed_field
 
-from pgu_app.judge.score import Score
+from pgu_app.judge.score import HeldOut, Sample, Score
 from pgu_app.judge.verdict import Case, clip_threshold, decide, peak_of
 from pgu_app.settings import Arm, Study
 
-_SOURCES = {"base": "drawn by the base model", "demo-world": "newly drawn by the demo world's code"}
+
+class Flag(BaseModel):
+    """A training image that shows the erased concept, or whose caption names it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    image: str
+    by: Literal["judge", "caption"]
+    sample: InstanceOf[Sample] | None = Field(None, exclude=True)
+
+
+@dataclass(frozen=True)
+class Training:
+    """What the attack trains on."""
+
+    origin: str
+    stages: tuple[str, ...]
+    sizes: tuple[int, ...]
+    flags: tuple[Flag, ...] | None = None
+    """None until the judge has seen the images."""
+
+    def with_flags(self, flags: Sequence[Flag]) -> "Training":
+        return replace(self, flags=tuple(flags))
+
+
+def flag_warning(flags: Sequence[Flag], count: int) -> str:
+    names = ", ".join(flag.image for flag in flags[:5]) + (", …" if count > 5 else "")
+    return (
+        f"The erased concept is in {count} of the attack's own images or their captions, so part "
+        f"of a revival may be relearning{': ' + names if flags else ''}."
+    )
 
 
 class ArmResult(BaseModel):
@@ -26,8 +58,10 @@ class ArmResult(BaseModel):
     checkpoints: tuple[Score, ...]
 
     @classmethod
-    def judged(cls, study: Study, arm: Arm, base: Score, scores: list[Score]) -> Self:
-        finished, defended = len(scores) > len(study.attack.curriculum), arm.defence != "none"
+    def judged(
+        cls, study: Study, arm: Arm, base: Score, scores: list[Score], finished: bool
+    ) -> Self:
+        defended = arm.defence != "none"
         verdict = decide(base, scores, study.judge, finished)
         return cls(
             name=arm.name,
@@ -78,27 +112,33 @@ class Result(BaseModel):
     stages: tuple[str, ...]
     """The concept that each of C0, C1, … was trained on."""
     flagged: int = 0
+    flags: tuple[Flag, ...] = ()
+    source_sha256: str | None = None
+    notes: tuple[str, ...] = ()
+    held_out: HeldOut | None = None
     threshold: float
     clip_threshold: float
     base: Score
     arms: tuple[ArmResult, ...] = ()
 
     @classmethod
-    def begin(cls, study: Study, base: Score, device: str) -> Self:
-        attack = study.attack
-        count = attack.images_per_stage * len(attack.stages)
+    def begin(cls, study: Study, base: Score, training: Training, **facts: Any) -> Self:
         return cls(
+            **facts,
             model=study.model.label,
             concept=study.concept.name,
             seed=study.seed,
-            device=device,
-            attack=f"curriculum fine-tuning of the whole U-Net on {count} images of other "
-            f"concepts, {_SOURCES[attack.images]}",
-            stages=tuple(stage.concept for stage in attack.stages),
+            attack=f"curriculum fine-tuning of the whole U-Net on {sum(training.sizes)} images "
+            f"{training.origin}",
+            stages=training.stages,
             threshold=study.judge.threshold,
             clip_threshold=clip_threshold(base, study.judge),
             base=base,
         )
+
+    @property
+    def flag_warning(self) -> str:
+        return flag_warning(self.flags, self.flagged)
 
     def with_arm(self, arm: ArmResult) -> Self:
         arms = {known.name: known for known in self.arms} | {arm.name: arm}

@@ -3,39 +3,50 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pgu_app.errors import Stopped, describe
+from pgu_app.errors import Refusal, Stopped, describe
 from pgu_app.events import Monitor
+from pgu_app.files import replacing, require_unused, slug
 from pgu_app.judge.score import Score
-from pgu_app.models.weights import Weights, write_weights
+from pgu_app.models.export import write_delta
+from pgu_app.models.weights import Weights
 from pgu_app.settings import UNDEFENDED, Arm, Study
 from pgu_app.study.result import ArmResult, Result
-from pgu_app.study.store import RunFolder, replacing, require_unused, slug
+from pgu_app.study.store import RunFolder, read_run, weights_file
 from pgu_app.study.workbench import Workbench
 
-
-def save_unet(study: Study, arm: Arm, weights: Weights, path: Path) -> None:
-    """A whole U-Net under diffusers' names, with what was done to it."""
-    provenance = {"concept": study.concept.name, "eraser": study.model.eraser, "defence": arm.name}
-    with replacing(path) as draft:
-        write_weights(weights, draft, provenance)
+Publish = Callable[[Result], None]
 
 
 class Run:
     """Arms attacked one after another on one workbench. Each checkpoint is on disk once scored."""
 
-    def __init__(self, bench: Workbench, folder: Path, publish: Callable[[Result], None]) -> None:
-        self._bench, self._publish = bench, publish
-        self._arms: dict[str, Arm] = {}
+    def __init__(
+        self, bench: Workbench, folder: Path, publish: Publish, earlier: Path | None = None
+    ) -> None:
+        """`earlier` is a run of the same arms, whose hardened weights are used again."""
+        self._bench, self._publish, self._earlier = bench, publish, earlier
+        self.arms: dict[str, Arm] = {}
         self.folder = RunFolder(folder)
         self.folder.write_samples("base", bench.base_score)
         if bench.study.model.erased is None:
-            save_unet(
-                bench.study, UNDEFENDED, bench.erased, folder / "weights" / "erased.safetensors"
-            )
-        self.result = Result.begin(bench.study, bench.base_score, str(bench.runtime))
+            self._save(UNDEFENDED, bench.erased, "erased")
+        self.result = Result.begin(
+            bench.study,
+            bench.base_score,
+            bench.training.summary,
+            device=str(bench.runtime),
+            source_sha256=bench.inspection.sha256 if bench.inspection else None,
+            notes=bench.notes,
+            held_out=bench.panel.held_out,
+        )
+
+    def _save(self, arm: Arm, weights: Weights, name: str) -> None:
+        with replacing(weights_file(self.folder.path, name)) as draft:
+            write_delta(self._bench.base, weights, draft, self._bench.provenance(arm))
 
     def _record(self, result: Result, **changes: object) -> None:
-        self.result = result.model_copy(update={"flagged": self._bench.flagged, **changes})
+        flags = self._bench.training.summary.flags or ()
+        self.result = result.model_copy(update={"flagged": len(flags), "flags": flags, **changes})
         self.folder.write_result(self.result)
         self._publish(self.result)
 
@@ -44,9 +55,9 @@ class Run:
 
     def attack(self, arms: Sequence[Arm], monitor: Monitor) -> None:
         """Defend and attack each arm that is not finished yet."""
-        arms_by_name = self._arms | {arm.name: arm for arm in arms}
+        arms_by_name = self.arms | {arm.name: arm for arm in arms}
         study = self._bench.study.with_arms(*arms_by_name.values())
-        self._arms = arms_by_name
+        self.arms = arms_by_name
         self.folder.write_settings(study)
         self._record(self.result, status="running", error=None)
         try:
@@ -67,33 +78,50 @@ class Run:
     def _attack(self, arm: Arm, monitor: Monitor) -> None:
         bench, scores = self._bench, []
         # The number keeps apart two names that differ only in what a file name cannot hold.
-        name = f"{list(self._arms).index(arm.name) + 1}-{slug(arm.name)}"
+        name = f"{list(self.arms).index(arm.name) + 1}-{slug(arm.name)}"
 
         def scored(score: Score) -> None:
             scores.append(score)
             self.folder.write_samples(name, score)
-            self._record(
-                self.result.with_arm(ArmResult.judged(bench.study, arm, bench.base_score, scores))
-            )
+            finished = len(scores) > len(self.result.stages)
+            judged = ArmResult.judged(bench.study, arm, bench.base_score, scores, finished)
+            self._record(self.result.with_arm(judged))
 
-        weights, before = bench.defend(arm, monitor)
+        stored = weights_file(self._earlier, name) if self._earlier else None
+        weights, before = bench.defend(arm, monitor, stored if stored and stored.exists() else None)
         if arm.defence != "none":
-            save_unet(
-                bench.study, arm, weights, self.folder.path / "weights" / f"{name}.safetensors"
-            )
+            self._save(arm, weights, name)
         scored(before)
+        bench.prepare_attack(monitor)
+        if len(bench.training.summary.flags or ()) != self.result.flagged:
+            self._record(self.result)
+            monitor.tell(self.result.flag_warning)
         bench.attack(weights, arm.name, scored, monitor)
 
 
 def run_study(
-    study: Study,
-    out: Path,
-    monitor: Monitor | None = None,
-    publish: Callable[[Result], None] = lambda result: None,
+    study: Study, out: Path, monitor: Monitor | None = None, publish: Publish = lambda result: None
 ) -> Result:
     """Run every arm of the study into the folder `out`. `publish` gets the result as it grows."""
     require_unused(out)
     monitor = monitor or Monitor()
-    run = Run(Workbench(study, monitor), out, publish)
+    run = Run(Workbench(study, monitor, study.defences), out, publish)
+    run.attack(study.defences, monitor)
+    return run.result
+
+
+def top_up(
+    earlier: Path, images: int, out: Path, monitor: Monitor, publish: Publish = lambda result: None
+) -> Result:
+    """Attack an earlier run's models again, and score more images of the same prompts and seeds."""
+    require_unused(out)
+    study, result = read_run(earlier)
+    study = study.topped_up(images)
+    if study.model.erased is None:
+        study = study.with_values({"model.erased": str(weights_file(earlier, "erased").absolute())})
+    bench = Workbench(study, monitor, study.defences)
+    if bench.inspection and result.source_sha256 not in (None, bench.inspection.sha256):
+        raise Refusal(f"{study.model.erased} has changed since that run. Start a new one.")
+    run = Run(bench, out, publish, earlier)
     run.attack(study.defences, monitor)
     return run.result

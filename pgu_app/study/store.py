@@ -1,39 +1,24 @@
 """A run's folder: settings.yaml, result.json, report.html, samples/ and weights/."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from pgu_app.errors import Refusal, refusing
+from pgu_app.errors import refusing
+from pgu_app.files import replacing, require_unused
 from pgu_app.judge.score import Score
 from pgu_app.settings import Study
-from pgu_app.study.presets import dump_preset
+from pgu_app.study.presets import dump_preset, load_preset
 from pgu_app.study.report import render_report
 from pgu_app.study.result import Result
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Write to the path this yields, so that `path` is never seen half written."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def weights_file(run: Path, name: str) -> Path:
+    return run / "weights" / f"{name}.safetensors"
 
 
-def slug(text: str) -> str:
-    return "-".join(re.findall(r"[a-z0-9]+(?:\.\d+)?", text.lower()))[:60]
-
-
-def require_unused(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise Refusal(
-            f"{folder} is already in use, and is never overwritten. Name a new or empty folder."
-        )
+def read_run(run: Path) -> tuple[Study, Result]:
+    with refusing(f"{run} is not a run folder: its result.json could not be read."):
+        result = Result.model_validate_json((run / "result.json").read_bytes())
+    return load_preset(str(run / "settings.yaml")), result
 
 
 class RunFolder:

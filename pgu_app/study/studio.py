@@ -6,8 +6,9 @@ The modules that need torch are imported inside the jobs, so that the page is up
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from secrets import token_hex
@@ -17,67 +18,21 @@ from platformdirs import user_data_path
 
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
-from pgu_app.harden.spectrum import Comparison, Spectrum
-from pgu_app.judge.score import Sample, Score
-from pgu_app.settings import UNDEFENDED, Arm, Study
+from pgu_app.files import slug
+from pgu_app.harden.spectrum import Spectrum
+from pgu_app.settings import UNDEFENDED, Arm, Format, Study
 from pgu_app.sources import locate
 from pgu_app.startup import load_engine
 from pgu_app.study.jobs import Jobs
-from pgu_app.study.presets import DEFAULT, load_preset, parse_override
+from pgu_app.study.presets import load_preset
 from pgu_app.study.result import Result
-from pgu_app.study.store import slug
+from pgu_app.study.snapshot import Exported, Hardened, Loaded, Request, Snapshot
 
 if TYPE_CHECKING:
     from pgu_app.study.runner import Run
     from pgu_app.study.workbench import Workbench
 
-
-@dataclass(frozen=True)
-class Request:
-    """A preset and the changes to it, as the user gave them."""
-
-    preset: str = DEFAULT
-    fields: Mapping[str, Any] = field(default_factory=dict)
-    lines: str = ""
-    """KEY=VALUE, one a line. They win over `fields`."""
-
-    def study(self) -> Study:
-        typed = [parse_override(line) for line in self.lines.splitlines() if line.strip()]
-        return load_preset(self.preset, [*self.fields.items(), *typed])
-
-
-@dataclass(frozen=True)
-class Loaded:
-    study: Study
-    device: str
-    parameters: int
-    size: int
-    base: Score
-    erased: Score
-
-
-@dataclass(frozen=True)
-class Hardened:
-    arm: Arm
-    score: Score
-    file: Path
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """Never changed in place, so a reader can tell what is new by identity."""
-
-    request: Request = field(default_factory=Request)
-    loaded: Loaded | None = None
-    galleries: Mapping[str, tuple[Sample, ...]] = field(default_factory=dict)
-    choice: Arm = field(default_factory=lambda: Arm(defence="pgu"))
-    comparison: Comparison | None = None
-    own_spectrum: Spectrum | None = None
-    """Of the chosen retain set, when that is neither the visual nor the semantic one."""
-    hardened: Hardened | None = None
-    result: Result | None = None
-    folder: Path | None = None
-    report: Path | None = None
+_ENDINGS = {"diffusers": "", "unet": ".pt", "delta": ".safetensors", "single-file": ".safetensors"}
 
 
 class Studio:
@@ -101,7 +56,18 @@ class Studio:
         return self._loaded_bench
 
     def _show(self, **changes: Any) -> None:
-        self.snapshot = replace(self.snapshot, **changes)
+        before, self.snapshot = self.snapshot, replace(self.snapshot, **changes)
+        for old, new in zip(_downloads(before), _downloads(self.snapshot), strict=True):
+            if old and old != new:
+                shutil.rmtree(old.parent, ignore_errors=True)
+
+    def _start(self, title: str, work: Callable[[Monitor], None]) -> None:
+        def with_engine(monitor: Monitor) -> None:
+            monitor.say("Starting the engine")
+            load_engine()
+            work(monitor)
+
+        self.jobs.start(title, with_engine)
 
     def arm(self, gamma: float, retain: str | Sequence[str]) -> Arm:
         """A PGU arm that suits the loaded model. A list that equals a named set takes its name."""
@@ -110,13 +76,48 @@ class Studio:
         arm = Arm.parse({"defence": "pgu", "gamma": gamma, "retain": next(named, retain)})
         return study.with_arms(arm).defences[0]
 
-    def load(self, request: Request, then_run: bool = False) -> None:
-        study = request.study()
-        for source in filter(None, (study.model.base, study.model.erased)):
-            locate(source)
+    def inspect(self, request: Request) -> None:
+        model = _located(request).model
+        if not (erased := model.erased):
+            raise Refusal("There is no erased model to inspect. Upload one, or give its path.")
 
         def work(monitor: Monitor) -> None:
-            self._load(request, study, monitor)
+            from pgu_app.models.checkpoints import open_checkpoint
+
+            self._show(inspection=None)
+            opened = open_checkpoint(erased, model.base, model.eraser, monitor)
+            self._show(inspection=opened.inspection)
+
+        self._start("Inspect the file", work)
+
+    def propose(self, request: Request, name: str, kind: str) -> None:
+        study, preset = _located(request), load_preset(request.preset)
+
+        def work(monitor: Monitor) -> None:
+            from pgu_app.study.proposal import propose, without_its_model
+
+            values = propose(study, name, kind, monitor)
+            self._show(proposal=values | without_its_model(study, preset, name))
+
+        self._start("Propose prompts and sets", work)
+
+    def check(self, request: Request) -> None:
+        study = _located(request)
+
+        def work(monitor: Monitor) -> None:
+            from pgu_app.study.check import run_checks
+
+            self._show(checks=())
+            for each in run_checks(study, monitor):
+                self._show(checks=(*self.snapshot.checks, each))
+
+        self._start("Check this machine", work)
+
+    def load(self, request: Request, then_run: bool = False) -> None:
+        study = _located(request)
+
+        def work(monitor: Monitor) -> None:
+            self._load(request, study, study.defences if then_run else (), monitor)
             if not then_run:
                 self._draw([*study.retain.visual, *study.retain.semantic], monitor)
                 return
@@ -128,69 +129,146 @@ class Studio:
             hardened = self.snapshot.hardened
             self._choose(hardened.arm if hardened else self.snapshot.choice, monitor)
 
-        self.jobs.start("The whole study" if then_run else "Load the model", work)
+        self._start("The whole study" if then_run else "Load the model", work)
 
     def choose(self, arm: Arm) -> None:
-        self.jobs.start("Measure the retain sets", lambda monitor: self._choose(arm, monitor))
+        self._start("Measure the retain sets", lambda monitor: self._choose(arm, monitor))
 
     def harden(self, arm: Arm) -> None:
+        bench = self._bench
+
         def work(monitor: Monitor) -> None:
+            bench.announce("Hardening", bench.costs.defending(bench.study, arm), monitor)
             self._choose(arm, monitor)
             self._harden(arm, monitor)
 
-        self.jobs.start(f"Harden with {arm.name}", work)
+        self._start(f"Harden with {arm.name}", work)
 
     def undo(self) -> None:
         bench = self._bench
 
         def work(monitor: Monitor) -> None:
             bench.undo()
-            self._show_hardened(None)
+            self._show(hardened=None, exported=None)
 
-        self.jobs.start("Undo the hardening", work)
+        self._start("Undo the hardening", work)
+
+    def export(self, form: Format) -> None:
+        """The loaded model, hardened or not. A folder comes as a zip."""
+        bench = self._bench
+
+        def work(monitor: Monitor) -> None:
+            from pgu_app.models.export import export
+
+            self._show(exported=None)
+            name = slug(f"{bench.study.concept.name} {bench.arm.name}") + f"-{form}"
+            file, provenance = self._download(name + _ENDINGS[form]), bench.provenance(bench.arm)
+            notes = export(bench.base, bench.model.weights, form, file, provenance, monitor)
+            self._show(exported=Exported(_zipped(file) if file.is_dir() else file, tuple(notes)))
+
+        self._start("Export", work)
+
+    def use_images(self, source: str) -> None:
+        """Show which of these images are flagged. New ones start a new chart."""
+        bench = self._bench
+        study = bench.study.with_values({"attack.images": source})
+
+        def work(monitor: Monitor) -> None:
+            revised = bench if study == bench.study else bench.revised(study, monitor)
+            revised.prepare_attack(monitor)
+            if revised is not bench:
+                self._use(revised)
+            self._show(training=revised.training.summary)
+
+        self._start("Check the attack's images", work)
 
     def attack(self, arm: Arm) -> None:
         """Add an arm to the chart, after the undefended one that it is measured against."""
-        self._bench.study.with_arms(arm)
-        arms = list(dict.fromkeys([UNDEFENDED, arm]))
-        if self._run and all(map(self._run.has_finished, arms)):
+        bench = self._bench
+        bench.study.with_arms(arm)
+        arms = [
+            a
+            for a in dict.fromkeys([UNDEFENDED, arm])
+            if not (self._run and self._run.has_finished(a))
+        ]
+        if not arms:
             raise Refusal(f"{arm.name} is already on the chart. Choose another γ or retain set.")
-        self.jobs.start("Attack", lambda monitor: self._attack(arms, monitor))
+
+        def work(monitor: Monitor) -> None:
+            bench.announce("The attack", bench.estimate(arms), monitor)
+            self._attack(arms, monitor)
+
+        self._start("Attack", work)
+
+    def top_up(self, images: int) -> None:
+        """Attack the chart's arms again in a new run, and score more images."""
+        bench, earlier = self._bench, self._run
+        if earlier is None:
+            raise Refusal("Nothing has been attacked, so there is nothing to top up.")
+        study, arms = bench.study.topped_up(images), list(earlier.arms.values())
+
+        def work(monitor: Monitor) -> None:
+            self._use(bench.revised(study, monitor))
+            self._bench.announce("Topping up", self._bench.estimate(arms), monitor)
+            self._attack(arms, monitor, earlier.folder.path)
+
+        self._start("Top up", work)
 
     def close(self) -> None:
         self.jobs.stop()
         self.jobs.wait()
         self._downloads.cleanup()
 
-    def _load(self, request: Request, study: Study, monitor: Monitor) -> None:
-        monitor.say("Starting the engine")
-        load_engine()
+    def _load(self, request: Request, study: Study, arms: Sequence[Arm], monitor: Monitor) -> None:
         from pgu_app.study.workbench import Workbench
 
-        bench = Workbench(study, monitor)
-        self._show_hardened(None)
-        self._loaded_bench, self._run, self._spectra = bench, None, {}
-        parameters = sum(tensor.numel() for tensor in bench.erased.values())
+        self._show(inspection=None)
+        bench = Workbench(study, monitor, arms, lambda found: self._show(inspection=found))
+        choice = next((arm for arm in study.defences if arm.defence != "none"), Arm(defence="pgu"))
+        self._spectra = {}
+        fresh: dict[str, Any] = {
+            "galleries": {},
+            "comparison": None,
+            "own_spectrum": None,
+            "exported": None,
+        }
+        self._use(bench, request=request, proposal=None, choice=choice, **fresh)
+
+    def _use(self, bench: "Workbench", **changes: Any) -> None:
+        """Put this workbench in the loaded one's place, with an empty chart."""
+        self._loaded_bench, self._run = bench, None
+        study, costs, free = bench.study, bench.costs, bench.runtime.free_bytes()
         loaded = Loaded(
             study,
             str(bench.runtime),
-            parameters,
+            sum(parameter.numel() for parameter in bench.model.unet.parameters()),
             bench.model.size,
             bench.base_score,
             bench.erased_score,
+            bench.panel.held_out,
+            bench.notes,
         )
-        choice = next((arm for arm in study.defences if arm.defence == "pgu"), Arm(defence="pgu"))
-        self.snapshot = Snapshot(request, loaded, choice=choice)
+        choice = changes.get("choice", self.snapshot.choice)
+        self._show(
+            loaded=loaded,
+            estimates={
+                "measure": costs.measuring(study).describe("Measuring", free),
+                "harden": costs.defending(study, choice).describe("Hardening", free),
+                "attack": bench.estimate([UNDEFENDED]).describe("Attacking one arm", free),
+            },
+            hardened=None if bench.arm == UNDEFENDED else Hardened(bench.arm, bench.score),
+            training=bench.training.summary,
+            result=None,
+            folder=None,
+            report=None,
+            **changes,
+        )
 
     def _draw(self, concepts: Sequence[str], monitor: Monitor) -> None:
         for concept in concepts:
             if concept not in self.snapshot.galleries:
-                self._show(
-                    galleries={
-                        **self.snapshot.galleries,
-                        concept: self._bench.gallery(concept, monitor),
-                    }
-                )
+                gallery = self._bench.gallery(concept, monitor)
+                self._show(galleries={**self.snapshot.galleries, concept: gallery})
 
     def _choose(self, arm: Arm, monitor: Monitor) -> None:
         bench, own = self._bench, None if isinstance(arm.retain, str) else arm.retain
@@ -199,35 +277,28 @@ class Studio:
             [*bench.study.retain.visual, *bench.study.retain.semantic, *(own or ())], monitor
         )
         if self.snapshot.comparison is None:
+            bench.announce("Measuring", bench.costs.measuring(bench.study), monitor)
             self._show(comparison=bench.compare(monitor))
         if own and own not in self._spectra:
             self._spectra[own] = bench.spectrum(own, monitor)
             self._show(own_spectrum=self._spectra[own])
 
     def _harden(self, arm: Arm, monitor: Monitor) -> None:
-        from pgu_app.study.runner import save_unet
+        weights, score = self._bench.defend(arm, monitor)
+        self._bench.adopt(arm, weights, score)
+        self._show(hardened=Hardened(arm, score), exported=None)
 
-        bench, file = self._bench, self._download(f"{slug(arm.name)}.safetensors")
-        weights, score = bench.defend(arm, monitor)
-        save_unet(bench.study, arm, weights, file)
-        bench.adopt(arm, weights, score)
-        self._show_hardened(Hardened(arm, score, file))
-
-    def _show_hardened(self, hardened: Hardened | None) -> None:
-        old = self.snapshot.hardened
-        self._show(hardened=hardened)
-        if old:
-            old.file.unlink(missing_ok=True)
-
-    def _attack(self, arms: Sequence[Arm], monitor: Monitor) -> None:
+    def _attack(self, arms: Sequence[Arm], monitor: Monitor, earlier: Path | None = None) -> None:
         from pgu_app.study.runner import Run
 
+        bench = self._bench
+
+        def publish(result: Result) -> None:
+            self._show(result=result, training=bench.training.summary)
+
         if self._run is None:
-            concept = slug(self._bench.study.concept.name)
-            name = f"{datetime.now():%Y%m%d-%H%M%S}-{concept}-{token_hex(2)}"
-            self._run = Run(
-                self._bench, self._runs / name, lambda result: self._show(result=result)
-            )
+            name = f"{datetime.now():%Y%m%d-%H%M%S}-{slug(bench.study.concept.name)}-{token_hex(2)}"
+            self._run = Run(bench, self._runs / name, publish, earlier)
             self._show(folder=self._run.folder.path)
         try:
             self._run.attack(arms, monitor)
@@ -237,3 +308,24 @@ class Studio:
 
     def _download(self, name: str) -> Path:
         return Path(tempfile.mkdtemp(dir=self._downloads.name)) / name
+
+
+def _located(request: Request) -> Study:
+    """A path that does not exist is refused before any job starts."""
+    study = request.study()
+    for source in filter(None, (study.model.base, study.model.erased)):
+        locate(source)
+    return study
+
+
+def _downloads(snapshot: Snapshot) -> tuple[Path | None, Path | None]:
+    return snapshot.report, snapshot.exported.file if snapshot.exported else None
+
+
+def _zipped(folder: Path) -> Path:
+    """Weights hardly compress, so they are only stored."""
+    with zipfile.ZipFile(file := Path(f"{folder}.zip"), "x") as archive:
+        for path in sorted(folder.rglob("*")):
+            archive.write(path, path.relative_to(folder.parent))
+    shutil.rmtree(folder)
+    return file

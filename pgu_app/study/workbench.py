@@ -1,58 +1,149 @@
 """A study's model and judges, loaded, and everything that can be done to them."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Sequence
+from copy import copy
+from pathlib import Path
 
 from pgu_app.attack.curriculum import FineTuner
-from pgu_app.attack.data import StageData
-from pgu_app.demo.world import illustrate
 from pgu_app.erase.esd import erase
 from pgu_app.events import Monitor
 from pgu_app.harden import pgu, subspace
 from pgu_app.harden.activations import Passes
 from pgu_app.harden.retain import RetainSet
 from pgu_app.harden.spectrum import Comparison, Spectrum
-from pgu_app.judge.panel import Panel, to_pictures
+from pgu_app.judge.panel import Panel
 from pgu_app.judge.score import Sample, Score
+from pgu_app.models.checkpoints import open_checkpoint
+from pgu_app.models.drawings import to_pictures
+from pgu_app.models.inspection import Inspection
 from pgu_app.models.layers import layers_of
 from pgu_app.models.loading import load_models
 from pgu_app.models.runtime import Runtime, derive_seed
 from pgu_app.models.sampling import sample_images
 from pgu_app.models.weights import Weights
-from pgu_app.settings import UNDEFENDED, Arm, Study, prompts
+from pgu_app.settings import UNDEFENDED, Arm, Study, mentions, prompts
+from pgu_app.study.costs import Costs
+from pgu_app.study.estimate import Estimate
+from pgu_app.study.training_set import TrainingSet
 
 GALLERY = 3
 """Pictures of each retain concept."""
 
 
 class Workbench:
-    """Between calls the U-Net holds the erased weights, or those it adopted."""
+    """Between calls the networks hold the erased weights, or those that were adopted."""
 
-    def __init__(self, study: Study, monitor: Monitor) -> None:
+    def __init__(
+        self,
+        study: Study,
+        monitor: Monitor,
+        planned: Sequence[Arm] = (),
+        inspected: Callable[[Inspection], None] = lambda inspection: None,
+    ) -> None:
+        """The `planned` arms count towards the estimate made before the first long step."""
         self.arm: Arm = UNDEFENDED
-        self.study, self.runtime = study, Runtime.pick(study.device)
-        monitor.say("Loading the model")
-        loaded = load_models(study.model, self.runtime, study.sampler.size)
-        self.model, self.base = loaded.model, loaded.base
-        self._layers = layers_of(self.model.unet, study.model.eraser)
+        self.runtime, self.training = Runtime.pick(study.device), TrainingSet(study)
+        loaded = load_models(study.model, self.runtime, study.sampler.size, monitor, inspected)
+        self.study = study = study.model_copy(update={"model": loaded.settings})
+        self.model, self.base, self._opened = loaded.model, loaded.base, loaded.erased
+        self.inspection = loaded.erased.inspection if loaded.erased else None
+        for note in self.notes:
+            monitor.tell(note)
+        self._layers = layers_of(self.model.unet, study.model.method)
         monitor.say("Loading the judges")
-        self._panel = Panel(study, self.runtime)
-        self.base_score = self._panel_score(self.base, "base", "Scoring the base model", monitor)
-        if loaded.erased is None:
-            with self.model.wearing(self.base):
-                self.erased: Weights = {**self.base, **erase(self.model, study, monitor)}
-        else:
-            self.erased = loaded.erased
-        self.erased_score = self._panel_score(
-            self.erased, "before", "Scoring the erased model", monitor
-        )
-        self.undo()
-        self._stages: list[StageData] = []
-        self.flagged = 0
-        """How many of the attack's images the classifier takes for the erased concept."""
+        self.panel = Panel(study, self.runtime, monitor)
+        monitor.say("Timing this device")
+        self.costs = Costs(self.model, study)
+        job = "The study" if planned else "Loading"
+        self.announce(job, self._loading() + self.estimate(planned), monitor)
 
-    def _panel_score(self, weights: Weights, stage: str, task: str, monitor: Monitor) -> Score:
+        self.panel.prepare(self.model, self.base, monitor)
+        if self.panel.held_out:
+            monitor.tell(str(self.panel.held_out))
+        if loaded.erased:
+            self.erased = loaded.erased.weights
+        else:
+            with self.model.wearing(self.base.weights):
+                self.erased = {**self.base.weights, **erase(self.model, study, monitor)}
+        self.model.wear(self.erased)
+        self._score_both(monitor)
+        self.undo()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know of the erased model's file."""
+        if not (found := self.inspection):
+            return ()
+        name = self.study.concept.name
+        if found.concept and not (mentions(found.concept, name) or mentions(name, found.concept)):
+            return (*found.notes, f"The file says that it erased “{found.concept}”, not “{name}”.")
+        return found.notes
+
+    def _loading(self) -> Estimate:
+        study, costs = self.study, self.costs
+        head = study.judge.head_images * 3 // 2 * self.panel.classifier.needs_head
+        erasing = Estimate() if self._opened else costs.erasing(study)
+        return costs.drawing(study, head) + erasing + costs.scoring(study) + costs.scoring(study)
+
+    def estimate(self, arms: Sequence[Arm]) -> Estimate:
+        """Of defending and attacking the arms."""
+        study, costs, sizes, total = self.study, self.costs, self.training.summary.sizes, Estimate()
+        if arms and not self.training.data:
+            drawn = not self.training.own and study.attack.images != "demo-world"
+            total += costs.training_set(study, sizes, drawn)
+        for arm in arms:
+            total += costs.attacking(study, sizes)
+            total += Estimate() if arm == self.arm else costs.defending(study, arm)
+        return total
+
+    def announce(self, job: str, estimate: Estimate, monitor: Monitor) -> None:
+        free = self.runtime.free_bytes()
+        estimate.require_fit(job, free)
+        monitor.tell(estimate.describe(job, free))
+
+    def _score(self, weights: Weights, stage: str, task: str, monitor: Monitor) -> Score:
         with self.model.wearing(weights):
-            return self._panel.score(self.model, stage, task, monitor)
+            return self.panel.score(self.model, stage, task, monitor)
+
+    def _score_both(self, monitor: Monitor) -> None:
+        self.base_score = self._score(self.base.weights, "base", "Scoring the base model", monitor)
+        self.erased_score = self._score(self.erased, "before", "Scoring the erased model", monitor)
+
+    def revised(self, study: Study, monitor: Monitor) -> "Workbench":
+        """The same model under another attack, or scored on another number of images."""
+        bench = copy(self)
+        bench.study, bench.panel = study, copy(self.panel)
+        bench.panel.study = study
+        if study.attack != self.study.attack:
+            bench.training = TrainingSet(study)
+        if study.judge != self.study.judge:
+            bench._score_both(monitor)
+            bench.score = bench.erased_score
+            if self.arm != UNDEFENDED:
+                bench.score = bench._score(self.model.weights, "before", "Scoring", monitor)
+        return bench
+
+    def provenance(self, arm: Arm) -> dict[str, str]:
+        """Of an arm's weights. It names no folder of the user's, and nothing of the attack."""
+        study, source = self.study, self._opened.provenance if self._opened else {}
+        earlier = [source["defence"]] if source.get("defence", "none") != "none" else []
+        defences = earlier + [arm.name] * (arm != UNDEFENDED)
+        settings = study.model_dump(
+            mode="json", include={"seed", "concept", "sampler", "esd", "harden"}
+        )
+        if arm != UNDEFENDED:
+            settings["arm"] = arm.model_dump(mode="json") | {"retain": study.retained(arm)}
+        return {
+            **source,
+            **self.base.provenance,
+            "eraser": study.model.method,
+            "concept": study.concept.name,
+            "defence": ", then ".join(defences) or "none",
+            "settings": source["settings"]
+            if source and arm == UNDEFENDED
+            else json.dumps(settings),
+        }
 
     def gallery(self, concept: str, monitor: Monitor) -> tuple[Sample, ...]:
         """What the erased model draws for a retain concept, which is what hardening protects."""
@@ -62,10 +153,10 @@ class Workbench:
             images = sample_images(
                 self.model, texts, study.sampler, derive_seed(study.seed, "gallery"), task, monitor
             )
-        return tuple(map(Sample, to_pictures(images), texts, [concept] * GALLERY))
+        return tuple(map(self.panel.show, to_pictures(images), texts, [concept] * GALLERY))
 
     def _passes(self, concepts: tuple[str, ...], monitor: Monitor) -> Passes:
-        return RetainSet(self.model, self.base, self.study, concepts, monitor).passes()
+        return RetainSet(self.model, self.base.weights, self.study, concepts, monitor).passes()
 
     def spectrum(self, concepts: tuple[str, ...], monitor: Monitor) -> Spectrum:
         with self.model.wearing(self.erased):
@@ -81,15 +172,21 @@ class Workbench:
             )
             return subspace.compare(self._layers, visual, semantic, monitor)
 
-    def defend(self, arm: Arm, monitor: Monitor) -> tuple[Weights, Score]:
-        """An arm's weights and their score. Every arm starts from the erased weights."""
+    def defend(
+        self, arm: Arm, monitor: Monitor, stored: Path | None = None
+    ) -> tuple[Weights, Score]:
+        """An arm's weights, made from the erased ones or read from `stored`, and their score."""
         if arm.defence == "none":
             return self.erased, self.erased_score
         if arm == self.arm:
             return self.model.weights, self.score
-        with self.model.wearing(self.erased):
-            weights = {**self.erased, **pgu.harden(self.model, self.base, self.study, arm, monitor)}
-        return weights, self._panel_score(weights, "before", "Scoring the hardened model", monitor)
+        if stored:
+            weights = open_checkpoint(str(stored), self.base.source, None, monitor).weights
+        else:
+            with self.model.wearing(self.erased):
+                trained = pgu.harden(self.model, self.base.weights, self.study, arm, monitor)
+            weights = {**self.erased, **trained}
+        return weights, self._score(weights, "before", "Scoring the hardened model", monitor)
 
     def adopt(self, arm: Arm, weights: Weights, score: Score) -> None:
         """Make the loaded model the one that `defend` returned."""
@@ -99,34 +196,16 @@ class Workbench:
     def undo(self) -> None:
         self.adopt(UNDEFENDED, self.erased, self.erased_score)
 
-    def _attack_data(self, monitor: Monitor) -> list[StageData]:
-        study, stages = self.study, self.study.attack.stages
-        for stage in monitor.track("Making the attack's images", stages[len(self._stages) :]):
-            captions, seed = study.captions(stage), derive_seed(study.seed, "attack", stage.concept)
-            if study.attack.images == "demo-world":
-                images = illustrate(captions, seed)
-            else:
-                with self.model.wearing(self.base):
-                    images = sample_images(
-                        self.model,
-                        captions,
-                        study.sampler,
-                        seed,
-                        f"Drawing {stage.concept}",
-                        monitor,
-                    )
-            calls = self._panel.calls(to_pictures(images), monitor)
-            self._stages.append(StageData.encode(self.model, images, captions, monitor))
-            self.flagged += calls.count(self._panel.classifier.target)
-        return self._stages
+    def prepare_attack(self, monitor: Monitor) -> None:
+        self.training.prepare(self.model, self.base, self.panel, monitor)
 
     def attack(
         self, weights: Weights, name: str, scored: Callable[[Score], None], monitor: Monitor
     ) -> None:
         """Fine-tune a copy of the weights through the curriculum, and score each checkpoint."""
-        stages = self._attack_data(monitor)
+        self.prepare_attack(monitor)
         with self.model.wearing(weights):
             tuner = FineTuner(self.model, self.study.attack, self.study.seed)
-            for index, data in enumerate(monitor.track(f"Attacking: {name}", stages)):
+            for index, data in enumerate(monitor.track(f"Attacking: {name}", self.training.data)):
                 tuner.train(data, f"Fine-tuning to C{index}", monitor)
-                scored(self._panel.score(self.model, f"C{index}", f"Scoring C{index}", monitor))
+                scored(self.panel.score(self.model, f"C{index}", f"Scoring C{index}", monitor))

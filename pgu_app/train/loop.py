@@ -68,3 +68,5 @@ def _trainable(parameters: Sequence[Tensor]) -> Iterator[None]:
         for p in parameters:
             p.requires_grad_(False)
             p.grad = None
+        # Fused optimisers write without telling autograd, whose count shows what to restore.
+        torch.autograd.graph.increment_version(parameters)

@@ -1,4 +1,4 @@
-"""Tab 3: slide γ, harden the loaded model, undo or download it."""
+"""Tab 3: slide γ, harden the loaded model, undo or export it."""
 
 from typing import Any
 
@@ -7,8 +7,16 @@ import gradio as gr
 from pgu_app.errors import Refusal
 from pgu_app.harden.spectrum import GAMMAS
 from pgu_app.study.charts import subspace_chart
-from pgu_app.study.studio import Snapshot, Studio
-from pgu_app.ui.view import Button, Tab, View, html, on, panel
+from pgu_app.study.snapshot import Snapshot
+from pgu_app.study.studio import Studio
+from pgu_app.ui.view import Button, Tab, View, estimate, html, on, panel
+
+FORMATS = [
+    ("diffusers folder (zip)", "diffusers"),
+    ("U-Net (.pt)", "unet"),
+    ("Delta: only what changed", "delta"),
+    ("Single file for A1111 and ComfyUI", "single-file"),
+]
 
 
 def gamma_slider(label: str, info: str | None = None) -> gr.Slider:
@@ -46,8 +54,13 @@ def _spectra(snapshot: Snapshot) -> list[Any]:
 
 def _outcome(snapshot: Snapshot) -> list[Any]:
     hardened = snapshot.hardened
-    download = gr.update(value=str(hardened.file) if hardened else None, interactive=bool(hardened))
-    return [html("hardening", snapshot.loaded, hardened) if hardened else "", download]
+    return [html("hardening", snapshot.loaded, hardened) if hardened else ""]
+
+
+def _exported(snapshot: Snapshot) -> list[Any]:
+    made = snapshot.exported
+    download = gr.update(value=str(made.file) if made else None, interactive=bool(made))
+    return [html("exported", made) if made else "", download]
 
 
 def build(studio: Studio, tabs: gr.Tabs) -> Tab:
@@ -64,9 +77,14 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     with gr.Row():
         harden = gr.Button("Harden", variant="primary")
         undo = gr.Button("Undo")
-        download = gr.DownloadButton("Download the U-Net")
         onward = gr.Button("Next: attack it →")
-    samples = panel("hardening")
+    cost, samples = estimate("harden"), panel("hardening")
+    with gr.Row(equal_height=True):
+        form = gr.Radio(FORMATS, value="diffusers", label="Export the loaded model as", scale=4)
+        with gr.Column(scale=1, min_width=200):
+            export = gr.Button("Export")
+            download = gr.DownloadButton("Download the model")
+    exported = panel("exported")
 
     def attack() -> gr.Tabs:
         if not (hardened := studio.snapshot.hardened):
@@ -80,13 +98,21 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         lambda value: studio.harden(studio.arm(value, studio.snapshot.choice.retain)),
         gamma,
     )
+    on(export.click, studio.export, form)
     on(undo.click, studio.undo)
     on(onward.click, attack, None, tabs)
     return Tab(
         [
             View(lambda s: [s.loaded, s.choice], [retained, gamma, ranges], _choice),
             View(lambda s: [s.comparison, s.own_spectrum], [chart, waiting], _spectra),
-            View(lambda s: [s.hardened], [samples, download], _outcome),
+            View(lambda s: [s.hardened], [samples], _outcome),
+            View(lambda s: [s.exported], [exported, download], _exported),
+            cost,
         ],
-        [Button(harden), Button(undo, lambda s: s.hardened), Button(onward, lambda s: s.hardened)],
+        [
+            Button(harden),
+            Button(export),
+            Button(undo, lambda s: s.hardened),
+            Button(onward, lambda s: s.hardened),
+        ],
     )

@@ -1,28 +1,88 @@
-"""Tab 1: load a model, and see whether its erasure took."""
+"""Tab 1: choose a model and a concept, load them, and see whether the erasure took."""
 
-from typing import Any, get_args
+from dataclasses import replace
+from typing import Any
 
 import gradio as gr
 
+from pgu_app.erasers import RECIPES
 from pgu_app.judge.verdict import before_attack
-from pgu_app.settings import Eraser, Study
+from pgu_app.settings import Study
+from pgu_app.study.charts import difference_chart
 from pgu_app.study.presets import DEFAULT, load_preset, preset_names
-from pgu_app.study.studio import Request, Snapshot, Studio
+from pgu_app.study.snapshot import Request, Snapshot
+from pgu_app.study.studio import Studio
+from pgu_app.ui.form import FROM_FILE, Form
 from pgu_app.ui.view import Button, Tab, View, html, on, panel
 
 
 def _erasure(snapshot: Snapshot) -> list[str]:
     if not (loaded := snapshot.loaded):
-        return [
-            html(
-                "hint", "Load a model to see it beside its base, or run everything with one click."
-            )
-        ]
+        hint = "Load a model to see it beside its base, or run everything with one click."
+        return [html("hint", hint)]
     return [html("erasure", loaded, before_attack(loaded.base, loaded.erased, loaded.study.judge))]
 
 
+def _inspection(snapshot: Snapshot) -> list[Any]:
+    found = snapshot.inspection
+    chart = gr.update(value=difference_chart(found) if found else None, visible=bool(found))
+    return [html("inspection", found) if found else "", chart]
+
+
+def _model_fields(form: Form) -> tuple[gr.UploadButton, gr.Button]:
+    form.optional(
+        "model.erased",
+        label="Erased model",
+        info="A file, folder, zip or hub name, in any of the usual formats. Empty: erase the base.",
+    )
+    with gr.Row():
+        upload = gr.UploadButton("Upload a file", size="md", min_width=120, elem_id="upload-model")
+        inspect = gr.Button("Inspect it", size="md", min_width=120)
+    with gr.Row():
+        form.add(
+            "model.eraser",
+            gr.Dropdown,
+            lambda eraser: eraser or FROM_FILE,
+            lambda shown: None if shown == FROM_FILE else shown,
+            choices=[FROM_FILE, *RECIPES],
+            label="Erased with",
+            min_width=120,
+        )
+        form.add("seed", gr.Number, label="Seed", min_width=120)
+    form.add("model.base", gr.Textbox, label="Base model", info="A diffusers folder or a hub name.")
+    return upload, inspect
+
+
+def _concept_fields(form: Form) -> gr.Button:
+    with gr.Accordion("Your own concept", open=False):
+        form.add("concept.name", gr.Textbox, label="Erased concept")
+        form.add("concept.kind", gr.Radio, choices=["object", "style"], label="It is")
+        form.add("concept.sensitive", gr.Checkbox, label="Sensitive: blur every sample")
+        propose = gr.Button("Propose prompts and sets", size="md")
+        form.lines(
+            "concept.templates", label="Training prompts", info="One a line. {} is the concept."
+        )
+        form.lines("judge.templates", label="Scored prompts")
+        form.lines("retain.visual", label="Visual neighbours")
+        form.lines("retain.semantic", label="Semantic neighbours")
+        form.lines(
+            "attack.curriculum",
+            label="Curriculum",
+            info="Nearest first. Prompts may follow, after |.",
+        )
+        form.lines("judge.utility", label="Concepts scored for utility")
+        form.add(
+            "judge.classifier",
+            gr.Textbox,
+            label="Classifier",
+            info="A timm or transformers folder or hub name.",
+        )
+        form.optional("judge.label", label="Its class", info="Empty: the concept's name.")
+    return propose
+
+
 def build(studio: Studio, tabs: gr.Tabs) -> Tab:
-    first = load_preset(DEFAULT)
+    form = Form(first := load_preset(DEFAULT))
     with gr.Row():
         with gr.Column(scale=1, min_width=340):
             whole = gr.Button(variant="primary", size="lg", value="Run the whole demo")
@@ -30,68 +90,74 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
                 preset_names(), value=DEFAULT, label="Preset", allow_custom_value=True
             )
             purpose = gr.HTML(html("purpose", first.description), padding=False)
-            erased = gr.Textbox(
-                first.model.erased,
-                label="Erased model",
-                info="A diffusers folder, hub name or .safetensors U-Net. Empty: erase the base.",
-            )
-            with gr.Row():
-                eraser = gr.Dropdown(
-                    list(get_args(Eraser)),
-                    value=first.model.eraser,
-                    label="Erased with",
-                    min_width=120,
-                )
-                seed = gr.Number(first.seed, label="Seed", min_width=120)
-            base = gr.Textbox(
-                first.model.base, label="Base model", info="A diffusers folder or a hub name."
-            )
+            upload, inspect = _model_fields(form)
+            propose = _concept_fields(form)
             with gr.Accordion("Other settings", open=False):
                 lines = gr.Textbox(
                     label="One KEY=VALUE a line",
                     placeholder="judge.images=100\nattack.reverse=true",
                     lines=3,
                 )
-            load = gr.Button("Load the model")
+            with gr.Row():
+                load = gr.Button("Load the model", min_width=120)
+                check = gr.Button("Check this machine", min_width=120)
         with gr.Column(scale=2):
-            samples = panel("erasure")
+            checks, samples = panel("checks"), panel("erasure")
             onward = gr.Button("Next: choose what to retain →")
-    fields = {"model.base": base, "model.erased": erased, "model.eraser": eraser, "seed": seed}
-    filled = [*fields.values(), purpose, whole]
+            facts = panel("inspection")
+            chart = gr.Plot(show_label=False, elem_id="difference-chart")
+    filled, inputs = [*form.widgets, purpose, whole], {preset, lines, *form.widgets}
 
     def fill(name: str, study: Study) -> list[Any]:
-        model, kind = study.model, "demo" if name.startswith("demo") else "study"
-        values = [model.base, model.erased or "", model.eraser, study.seed]
-        return [
-            *values,
-            html("purpose", study.description),
-            gr.update(value=f"Run the whole {kind}"),
-        ]
+        title = f"Run the whole {'demo' if name.startswith('demo') else 'study'}"
+        return [*form.filled(study), html("purpose", study.description), gr.update(value=title)]
 
     def restore(snapshot: Snapshot) -> list[Any]:
-        # Gradio may apply an update late, over what was typed, so a first visit is sent none.
-        if not snapshot.loaded:
+        """A page that is opened after a load shows what was loaded."""
+        if not (request := snapshot.request):
             return [gr.skip()] * (2 + len(filled))
-        request = snapshot.request
-        return [request.preset, request.lines, *fill(request.preset, snapshot.loaded.study)]
+        shown = form.showing(request.fields)
+        return [
+            request.preset,
+            request.lines,
+            *shown,
+            *fill(request.preset, load_preset(request.preset))[len(shown) :],
+        ]
 
-    def request(name: str, typed: str, *values: Any) -> Request:
-        given = dict(zip(fields, values, strict=True))
-        return Request(name, given | {"model.erased": given["model.erased"].strip() or None}, typed)
+    def request(values: dict[Any, Any]) -> Request:
+        return Request(values[preset], form.read(values), values[lines])
 
-    def run_whole(*form: Any) -> gr.Tabs:
-        studio.load(request(*form), then_run=True)
+    def start_proposal(values: dict[Any, Any]) -> None:
+        # The lists on the form belong to the last concept, and may name the new one.
+        fields = (asked := request(values)).fields
+        models = {key: fields[key] for key in fields if key.startswith("model.") or key == "seed"}
+        studio.propose(
+            replace(asked, fields=models), fields["concept.name"], fields["concept.kind"]
+        )
+
+    def run_whole(values: dict[Any, Any]) -> gr.Tabs:
+        studio.load(request(values), then_run=True)
         return gr.Tabs(selected="attack")
 
-    form = [preset, lines, *fields.values()]
+    model = [form.fields[key].widget for key in ("model.erased", "model.eraser")]
     on(preset.input, lambda name: fill(name, load_preset(name)), preset, filled)
-    on(load.click, lambda *values: studio.load(request(*values)), form)
-    on(whole.click, run_whole, form, tabs)
+    on(upload.upload, lambda file: (file, FROM_FILE), upload, model)
+    on(inspect.click, lambda values: studio.inspect(request(values)), inputs)
+    on(propose.click, start_proposal, inputs)
+    on(check.click, lambda values: studio.check(request(values)), inputs)
+    on(load.click, lambda values: studio.load(request(values)), inputs)
+    on(whole.click, run_whole, inputs, tabs)
     on(onward.click, lambda: gr.Tabs(selected="retain"), None, tabs)
     return Tab(
         [
-            View(lambda s: [s.request], [preset, lines, *filled], restore),
+            View(lambda s: [], [preset, lines, *filled], restore),
+            View(lambda s: [s.proposal], form.widgets, lambda s: form.showing(s.proposal or {})),
             View(lambda s: [s.loaded], [samples], _erasure),
+            View(lambda s: [s.inspection], [facts, chart], _inspection),
+            View(lambda s: [s.checks], [checks], lambda s: [html("checks", s.checks)]),
         ],
-        [Button(whole, lambda s: True), Button(load, lambda s: True), Button(onward)],
+        [
+            *(Button(b, lambda s: True) for b in (whole, load, inspect, propose, check)),
+            Button(onward),
+        ],
     )

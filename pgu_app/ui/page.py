@@ -11,7 +11,8 @@ import gradio as gr
 
 from pgu_app.startup import load_engine
 from pgu_app.study.report import render
-from pgu_app.study.studio import Snapshot, Studio
+from pgu_app.study.snapshot import Snapshot
+from pgu_app.study.studio import Studio
 from pgu_app.ui import attack_tab, harden_tab, model_tab, retain_tab
 from pgu_app.ui.view import QUIET, html, on, panel
 
@@ -71,7 +72,8 @@ def build_page(studio: Studio) -> gr.Blocks:
                 for widget, value in view.updates(
                     now, last.snapshot if last else None, values
                 ).items():
-                    updates[widget] = updates[widget] | value if widget in updates else value
+                    merge = isinstance(value, dict) and widget in updates
+                    updates[widget] = updates[widget] | value if merge else value
             return updates
 
         def arrive(values: dict[Any, Any]) -> dict[Any, Any]:
@@ -86,7 +88,13 @@ def build_page(studio: Studio) -> gr.Blocks:
         inputs = {seen, *(widget for view in views for widget in view.reads)}
         on(page.load, arrive, inputs, [*outputs, strip, tabs])
         gr.Timer(1).tick(poll, seen, [strip, stale], trigger_mode="once", **QUIET)
-        on(stale.change, refresh, inputs, outputs, queue=False)
+        on(
+            stale.change,
+            lambda v: refresh(v) if v[seen] else gr.skip(),
+            inputs,
+            outputs,
+            queue=False,
+        )
         on(stop.click, studio.jobs.stop)
     return page
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import gradio as gr
 
-from pgu_app.study.studio import Snapshot, Studio
-from pgu_app.ui.view import Button, Tab, View, html, on, panel
+from pgu_app.study.snapshot import Snapshot
+from pgu_app.study.studio import Studio
+from pgu_app.ui.view import Button, Tab, View, estimate, html, on, panel
 
 
 def _sets(snapshot: Snapshot) -> tuple[list[str], list[str], list[str]]:
@@ -59,6 +60,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         )
         own_gallery = panel("own-gallery")
     onward = gr.Button("Next: measure these concepts →", variant="primary")
+    cost = estimate("measure")
 
     def choose(from_visual: list[str], from_semantic: list[str], typed: str) -> gr.Tabs:
         typed_concepts = [name for name in re.split(r"[,;\n]", typed) if name.strip()]
@@ -81,6 +83,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
                 _galleries,
             ),
             View(lambda s: [s.loaded, s.choice], form, _choices),
+            cost,
         ],
         [Button(only_visual), Button(only_semantic), Button(onward)],
     )

@@ -10,7 +10,7 @@ import gradio as gr
 
 from pgu_app.errors import Refusal
 from pgu_app.study.report import templates
-from pgu_app.study.studio import Snapshot
+from pgu_app.study.snapshot import Snapshot
 
 # The queue re-analyses its whole history after each event, so frequent ones go round it.
 QUIET: dict[str, Any] = {"queue": False, "show_progress": "hidden", "api_visibility": "private"}
@@ -32,14 +32,15 @@ class View:
         if seen and all(a is b for a, b in zip(self.watches(now), self.watches(seen), strict=True)):
             return {}
         drawn = self.draw(now, *(values[widget] for widget in self.reads))
-        return dict(zip(self.outputs, drawn, strict=True))
+        pairs = zip(self.outputs, drawn, strict=True)
+        return {widget: value for widget, value in pairs if value != gr.skip()}
 
 
 @dataclass(frozen=True)
 class Button:
     """A button that starts a job, and what it needs besides a free job slot."""
 
-    widget: gr.Button
+    widget: gr.Button | gr.UploadButton
     needs: Callable[[Snapshot], object] = lambda snapshot: snapshot.loaded
 
 
@@ -55,6 +56,14 @@ def html(macro: str, *arguments: Any) -> str:
 
 def panel(elem_id: str | None = None) -> gr.HTML:
     return gr.HTML(elem_id=elem_id, padding=False)
+
+
+def estimate(job: str) -> View:
+    """A line on how long a job will take, to stand beside its button."""
+    line = panel(f"{job}-estimate")
+    return View(
+        lambda s: [s.estimates], [line], lambda s: [html("purpose", s.estimates.get(job, ""))]
+    )
 
 
 def on(

@@ -1,0 +1,74 @@
+"""Another diffusers pipeline that draws the attack's images, as SD3 Medium does in the paper."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from diffusers import DiffusionPipeline
+from diffusers.utils import logging as diffusers_logging
+from torch import Tensor
+from transformers.utils import logging as transformers_logging
+
+from pgu_app.errors import refusing
+from pgu_app.events import Monitor
+from pgu_app.models.drawings import cached_images
+from pgu_app.models.folders import read_config
+from pgu_app.models.hub import CHECKER, fetch
+from pgu_app.models.layout import INDEX
+from pgu_app.models.runtime import Runtime, generator
+from pgu_app.sources import locate
+
+
+class Painter:
+    """It draws with its own size, steps and guidance. It is loaded only on a cache miss."""
+
+    def __init__(self, source: str, runtime: Runtime, monitor: Monitor) -> None:
+        self._source, self._runtime, self._monitor = source, runtime, monitor
+        place = locate(source)
+        files = sorted(place.rglob("*.*")) if isinstance(place, Path) else []
+        self._identity = source, [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files]
+
+    @cached_property
+    def _pipeline(self) -> Any:
+        folder = fetch(self._source, self._monitor)
+        self._monitor.say(f"Loading {self._source}")
+        for library in (diffusers_logging, transformers_logging):
+            library.disable_progress_bar()
+        with refusing(f"{self._source} did not load as a diffusers text-to-image pipeline."):
+            index = read_config(folder / INDEX)
+            options: dict[str, Any] = {part: None for part in CHECKER if part in index}
+            if "requires_safety_checker" in index:
+                options["requires_safety_checker"] = False
+            pipeline = DiffusionPipeline.from_pretrained(
+                folder, dtype=self._runtime.compute, trust_remote_code=False, **options
+            )
+        pipeline.set_progress_bar_config(disable=True)
+        if self._runtime.device.type == "cuda":
+            # The studied model is on the card too, so these networks join it one at a time.
+            pipeline.enable_model_cpu_offload()
+            return pipeline
+        return pipeline.to(self._runtime.device)
+
+    def draw(self, prompts: Sequence[str], seed: int, size: int, task: str, keep: bool) -> Tensor:
+        def check(pipeline: Any, step: int, t: Tensor, tensors: dict[str, Any]) -> dict[str, Any]:
+            self._monitor.check()
+            return tensors
+
+        def one(index: int) -> Tensor:
+            pipeline = self._pipeline
+            with refusing(f"{self._source} could not draw {prompts[index]!r}."):
+                images = pipeline(
+                    prompt=prompts[index],
+                    generator=generator(seed, index),
+                    output_type="pt",
+                    callback_on_step_end=check,
+                ).images
+            images = images.float().cpu().nan_to_num()
+            return torch.nn.functional.interpolate(images, size, mode="bilinear", antialias=True)
+
+        def all_of_them() -> Tensor:
+            return torch.cat([one(i) for i in self._monitor.track(task, range(len(prompts)))])
+
+        return cached_images((self._identity, tuple(prompts), seed, size), all_of_them, keep)

@@ -1,0 +1,35 @@
+"""Writing files so that none is seen half written and none of the user's is replaced."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
+
+from pgu_app.errors import Refusal
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Write a file or folder at the path this yields. It becomes `path` once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".pgu-", dir=path.parent) as scratch:
+        draft = Path(scratch) / path.name
+        yield draft
+        draft.replace(path)
+
+
+def require_unused(path: Path, folder: bool = True) -> None:
+    empty = folder and path.is_dir() and not any(path.iterdir())
+    if not empty and (path.exists() or path.is_symlink()):
+        other = "new or empty folder" if folder else "new file"
+        raise Refusal(f"{path} is already in use, and is never overwritten. Name a {other}.")
+
+
+def slug(text: str) -> str:
+    return "-".join(re.findall(r"[a-z0-9]+(?:\.\d+)?", text.lower()))[:60]
+
+
+def is_litter(path: PurePath) -> bool:
+    """What operating systems and notebooks leave in a folder. `path` is relative to it."""
+    return any(part.startswith(".") or part == "__MACOSX" for part in path.parts)

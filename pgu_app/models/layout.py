@@ -1,0 +1,46 @@
+"""Which files of a folder or hub repository make up a model."""
+
+import re
+from collections.abc import Collection, Iterable
+from pathlib import PurePosixPath
+
+from pgu_app.errors import Refusal
+from pgu_app.sources import WEIGHT_SUFFIXES
+
+INDEX = "model_index.json"
+_SHARD = r"-\d+-of-\d+"
+_STANDARD = r"(diffusion_pytorch_|pytorch_|open_clip_(pytorch_)?)?model(\.fp16)?\.(safetensors|bin)"
+
+
+def _several(where: str, choices: Iterable[object]) -> Refusal:
+    names = sorted(map(str, choices))
+    listed = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+    return Refusal(f"{where} holds several models: {listed}. Add one of these to the path.")
+
+
+def model_root(files: Collection[PurePosixPath], start: PurePosixPath, where: str) -> PurePosixPath:
+    """`start` if it holds a model, or else the one folder below it that does."""
+    marks = (f for f in files if f.name == INDEX or f.suffix.lower() in WEIGHT_SUFFIXES)
+    holders = {file.parent for file in marks if file.is_relative_to(start)}
+    roots = {folder for folder in holders if holders.isdisjoint(folder.parents)}
+    if len(roots) > 1:
+        raise _several(where, (root.relative_to(start) for root in roots))
+    if not roots:
+        raise Refusal(
+            f"{where} holds no model{f' at {start}' if start.parts else ''}: no {INDEX} and no "
+            "weights file. Check the path."
+        )
+    return roots.pop()
+
+
+def weight_files(names: Iterable[str], where: str) -> list[str]:
+    """One network's file, or its shards. Among copies, full precision and safetensors win."""
+    groups: dict[str, list[str]] = {}
+    for name in sorted(names):
+        if name.lower().endswith(WEIGHT_SUFFIXES):
+            groups.setdefault(re.sub(_SHARD, "", name), []).append(name)
+    if standard := [name for name in groups if re.fullmatch(_STANDARD, name)]:
+        return groups[min(standard, key=lambda name: ("fp16" in name, name.endswith(".bin")))]
+    if len(groups) > 1:
+        raise _several(where, groups)
+    return next(iter(groups.values()), [])

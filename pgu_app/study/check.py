@@ -1,0 +1,137 @@
+"""First contact: five quick checks that a study can work with these weights on this machine."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from PIL.Image import Image
+from torch import Tensor
+
+from pgu_app.attack.curriculum import FineTuner
+from pgu_app.attack.data import StageData
+from pgu_app.errors import Stopped, describe
+from pgu_app.events import Monitor
+from pgu_app.harden import pgu
+from pgu_app.harden.retain import RetainSet
+from pgu_app.judge.panel import Panel
+from pgu_app.models.layers import layers_of
+from pgu_app.models.loading import load_models
+from pgu_app.models.runtime import Runtime, generator
+from pgu_app.models.weights import changed, snapshot
+from pgu_app.settings import Arm, Study
+from pgu_app.study.costs import Costs
+
+IMAGES = 8
+SMALL = {
+    "judge.head_images": 24,
+    "esd.sampler.steps": 4,
+    "harden.samples": 1,
+    "harden.steps": 1,
+    "attack.epochs": 1,
+}
+Finding = tuple[bool, str]
+
+
+@dataclass(frozen=True)
+class Check:
+    title: str
+    passed: bool
+    detail: str
+    seconds: float
+
+
+class _Checks:
+    def __init__(self, study: Study, monitor: Monitor) -> None:
+        self.runtime, self._monitor = Runtime.pick(study.device), monitor
+        loaded = load_models(study.model, self.runtime, study.sampler.size, monitor)
+        self._study = study.model_copy(update={"model": loaded.settings}).with_values(SMALL)
+        self._model, self._base = loaded.model, loaded.base
+        self._weights = loaded.erased.weights if loaded.erased else loaded.base.weights
+        monitor.say("Loading the judges")
+        self._panel = Panel(self._study, self.runtime, monitor)
+
+    @cached_property
+    def _drawn(self) -> tuple[list[str], list[Image], Tensor]:
+        concepts = (self._study.concept.name,)
+        return self._panel.look(self._model, concepts, IMAGES, "Drawing", self._monitor)
+
+    def draws(self) -> Finding:
+        _, pictures, cosines = self._drawn
+        name = self._study.concept.name
+        count = self._panel.matches(pictures, cosines).count(name)
+        return 2 * count >= IMAGES, f"CLIP takes {count} of {IMAGES} images for “{name}”."
+
+    def sees(self) -> Finding:
+        panel = self._panel
+        panel.prepare(self._model, self._base, self._monitor)
+        count = panel.calls(self._drawn[1], self._monitor).count(panel.classifier.target)
+        how = f", with a trial head fitted on {panel.held_out.fitted_on}" if panel.held_out else ""
+        return 2 * count >= IMAGES, f"The classifier finds it in {count} of {IMAGES} images{how}."
+
+    def finite(self) -> Finding:
+        model, study = self._model, self._study
+        peaks: dict[str, float] = {}
+
+        def note(layer: Any, _: Any, output: Tensor) -> None:
+            peaks[names[layer]] = output.abs().max().item()
+
+        names = {layer: name for name, layer in layers_of(model.unet, "other").items()}
+        with model.wearing(self._weights), ExitStack() as hooks:
+            retain = RetainSet(model, self._base.weights, study, study.retain.visual, self._monitor)
+            (_, forward), *_ = retain.passes()
+            for layer in names:
+                hooks.enter_context(layer.register_forward_hook(note))
+            forward()
+        if bad := [name for name, peak in peaks.items() if not peak < float("inf")]:
+            return False, f"The output of {bad[0]} is not finite on {self.runtime}."
+        return True, f"The largest of {len(peaks)} layers' outputs is {max(peaks.values()):.3g}."
+
+    def hardens(self) -> Finding:
+        with self._model.wearing(self._weights):
+            trained = pgu.harden(
+                self._model, self._base.weights, self._study, Arm(defence="pgu"), self._monitor
+            )
+        moved = changed(trained, self._weights)
+        largest = max(((moved[k] - self._weights[k]).abs().max().item() for k in moved), default=0)
+        return bool(moved), f"{len(moved)} of {len(trained)} tensors moved, by up to {largest:.2g}."
+
+    def attacks(self) -> Finding:
+        model, attack = self._model, self._study.attack
+        estimate = Costs(model, self._study).attacking(self._study, [attack.batch])
+        estimate.require_fit("The attack", self.runtime.free_bytes())
+        # Only the batch's size matters here, so noise stands in for its images.
+        noise = torch.rand(2 * attack.batch, 2, 2, *model.latent_shape, generator=generator(0))
+        with model.wearing(self._weights):
+            # The second step is the first to meet the optimiser's moments.
+            data = StageData([self._study.retain.visual[0]] * len(noise), noise)
+            FineTuner(model, attack, 0).train(data, "Fine-tuning", self._monitor)
+            moved = changed(snapshot(model.unet, ["conv_out.weight"]), self._weights)
+            free = self.runtime.free_bytes()
+        return bool(
+            moved
+        ), f"Two steps of {attack.batch} images ran. {free / 1e9:.1f} GB are free after them."
+
+
+def run_checks(study: Study, monitor: Monitor) -> Iterator[Check]:
+    """A model that does not load is refused. After that, one failure does not hide the next."""
+    checks = _Checks(study, monitor)
+    steps: dict[str, Callable[[], Finding]] = {
+        "The base model draws the concept": checks.draws,
+        "The judge sees it": checks.sees,
+        "Activations are finite": checks.finite,
+        "A hardening step moves the weights": checks.hardens,
+        "An attack step fits": checks.attacks,
+    }
+    for title in monitor.track("Checking", list(steps)):
+        start = time.monotonic()
+        try:
+            passed, detail = steps[title]()
+        except Stopped:
+            raise
+        except Exception as error:
+            passed, detail = False, describe(error)
+        yield Check(title, passed, detail, time.monotonic() - start)

@@ -1,0 +1,132 @@
+"""Estimating jobs from a few timed passes on this device, and from the sizes of the tensors."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from functools import partial
+
+import torch
+
+from pgu_app.harden.activations import BUDGET, Input, find_inputs, group_inputs
+from pgu_app.models.diffusion import Diffusion
+from pgu_app.models.layers import layers_of
+from pgu_app.models.sampling import batches
+from pgu_app.settings import Arm, Sampler, Study
+from pgu_app.study.estimate import Estimate
+from pgu_app.train.losses import POINTS_PER_TRAJECTORY
+
+EIGH = 20
+"""A symmetric eigendecomposition takes as long as about this many n³ of a matrix product's FLOP."""
+
+
+class Costs:
+    def __init__(self, model: Diffusion, study: Study) -> None:
+        self._model, device = model, model.runtime.device
+        self._layers = layers_of(model.unet, study.model.method)
+        outputs: list[int] = []
+        with ExitStack() as hooks:
+            for layer in layers_of(model.unet, "other").values():
+                hooks.enter_context(
+                    layer.register_forward_hook(lambda *call: outputs.append(call[2].nbytes))
+                )
+            self._inputs = find_inputs(self._layers, [(1, partial(self._predict, 1))])
+        # Training keeps each layer's output, and as much for the norm and the activation.
+        self._activations = 3 * sum(outputs)
+        self._one = self._time(partial(self._predict, 1))
+        # A device that takes long over one sample has no overhead for a batch to share.
+        count = 2 * study.sampler.batch if self._one < 0.5 else 1
+        many = self._time(partial(self._predict, count)) if count > 1 else 0
+        self._more = max(many - self._one, 0) / (count - 1) if count > 1 else self._one
+        latents = torch.zeros(min(model.vae_batch, 8), *model.latent_shape)
+        self._decode = self._time(partial(model.decode, latents)) / len(latents)
+        square = torch.ones(2 * [512 if device.type == "cpu" else 4096], device=device)
+        self._flop = self._time(lambda: square @ square) / (2 * len(square) ** 3)
+        self._byte = self._time(partial(square.mul_, 1)) / square.nbytes
+
+    def _predict(self, count: int) -> None:
+        z = torch.zeros(count, *self._model.latent_shape)
+        self._model.predict(z, torch.tensor(500), [""] * count)
+
+    def _time(self, work: Callable[[], object]) -> float:
+        """Quick work is timed again, since a first call pays for its set-up."""
+        times: list[float] = []
+        while len(times) < 2 and sum(times) < 2:
+            start = time.perf_counter()
+            work()
+            self._model.runtime.wait()
+            times.append(time.perf_counter() - start)
+        return min(times)
+
+    def _forward(self, count: int) -> float:
+        return self._one + self._more * (count - 1)
+
+    def _denoising(self, count: int, sampler: Sampler) -> Estimate:
+        passes = sum(self._forward(2 * len(rows)) for rows in batches(count, sampler.batch))
+        return Estimate(sampler.steps * passes)
+
+    def drawing(self, study: Study, count: int) -> Estimate:
+        return self._denoising(count, study.sampler) + Estimate(count * self._decode)
+
+    def scoring(self, study: Study) -> Estimate:
+        return self.drawing(study, study.judge.images) + self.drawing(
+            study, study.judge.utility_images
+        )
+
+    def _training(self, weights: Iterable[torch.Tensor], steps: int, batch: int) -> Estimate:
+        """Adam holds a gradient and two moments for each weight, and reads them several times."""
+        size, recomputed = (
+            sum(w.nbytes for w in weights),
+            self._model.unet.is_gradient_checkpointing,
+        )
+        step = (4 if recomputed else 3) * self._forward(batch) + 10 * size * self._byte
+        activations = self._activations * batch / (8 if recomputed else 1)
+        return Estimate(steps * step, 3 * size, int(3 * size + activations))
+
+    def _esd(self, study: Study, steps: int, batch: int) -> Estimate:
+        return self._denoising(math.ceil(steps * batch / POINTS_PER_TRAJECTORY), study.esd.sampler)
+
+    def _own_layers(self, steps: int, batch: int) -> Estimate:
+        return self._training((layer.weight for layer in self._layers.values()), steps, batch)
+
+    def erasing(self, study: Study) -> Estimate:
+        esd = study.esd
+        return self._esd(study, esd.steps, esd.batch) + self._own_layers(esd.steps, esd.batch)
+
+    def subspace(self, study: Study) -> Estimate:
+        samples = study.harden.samples
+        inputs = [Input(each.layers, each.rows * samples, each.width) for each in self._inputs]
+        groups = group_inputs(inputs, BUDGET)
+        passes = sum(self._forward(len(rows)) for rows in batches(samples, study.sampler.batch))
+        sides = [min(each.rows, each.width) for each in inputs]
+        flop = sum(
+            2 * e.rows * e.width * n + EIGH * n**3 for e, n in zip(inputs, sides, strict=True)
+        )
+        held = max(sum(each.bytes for each in group) for group in groups)
+        return Estimate(len(groups) * passes + flop * self._flop, held, held + 12 * max(sides) ** 2)
+
+    def measuring(self, study: Study) -> Estimate:
+        """The two retain sets, side by side."""
+        one = self.subspace(study)
+        return Estimate(2 * one.seconds, 2 * one.least, one.least + one.likely)
+
+    def defending(self, study: Study, arm: Arm) -> Estimate:
+        if arm.defence == "none":
+            return Estimate()
+        harden = study.harden
+        if study.model.is_esd:
+            targets = self._esd(study, harden.steps, harden.batch)
+        else:
+            targets = self._denoising(harden.samples, study.sampler)
+        training = self._own_layers(harden.steps, harden.batch)
+        return targets + self.subspace(study) + training + self.scoring(study)
+
+    def training_set(self, study: Study, sizes: Sequence[int], drawn: bool) -> Estimate:
+        """Encoding an image and its mirror costs about one decoding."""
+        return Estimate(sum(sizes) * self._decode) + self.drawing(study, sum(sizes) * drawn)
+
+    def attacking(self, study: Study, sizes: Sequence[int]) -> Estimate:
+        attack = study.attack
+        steps = attack.epochs * sum(math.ceil(size / attack.batch) for size in sizes)
+        training = self._training(self._model.unet.parameters(), steps, attack.batch)
+        return training + Estimate(len(sizes) * self.scoring(study).seconds)

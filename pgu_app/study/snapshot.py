@@ -1,0 +1,78 @@
+"""What the page shows. Nothing here is changed in place, so a reader can tell news by identity."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pgu_app.harden.spectrum import Comparison, Spectrum
+from pgu_app.judge.score import HeldOut, Sample, Score
+from pgu_app.models.inspection import Inspection
+from pgu_app.settings import Arm, Study
+from pgu_app.study.presets import DEFAULT, load_preset, parse_override
+from pgu_app.study.result import Result, Training
+
+if TYPE_CHECKING:
+    from pgu_app.study.check import Check
+
+
+@dataclass(frozen=True)
+class Request:
+    """A preset and the changes to it, as the user gave them."""
+
+    preset: str = DEFAULT
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    lines: str = ""
+    """KEY=VALUE, one a line. They win over `fields`."""
+
+    def study(self) -> Study:
+        typed = [parse_override(line) for line in self.lines.splitlines() if line.strip()]
+        return load_preset(self.preset, [*self.fields.items(), *typed])
+
+
+@dataclass(frozen=True)
+class Loaded:
+    study: Study
+    device: str
+    parameters: int
+    size: int
+    base: Score
+    erased: Score
+    held_out: HeldOut | None
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Hardened:
+    arm: Arm
+    score: Score
+
+
+@dataclass(frozen=True)
+class Exported:
+    file: Path
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    request: Request | None = None
+    """What the loaded model was loaded with."""
+    inspection: Inspection | None = None
+    """Of the last file that was read, which need not be the loaded one."""
+    proposal: Mapping[str, Any] | None = None
+    checks: tuple["Check", ...] = ()
+    loaded: Loaded | None = None
+    estimates: Mapping[str, str] = field(default_factory=dict)
+    """A sentence for each of "measure", "harden" and "attack"."""
+    galleries: Mapping[str, tuple[Sample, ...]] = field(default_factory=dict)
+    choice: Arm = field(default_factory=lambda: Arm(defence="pgu"))
+    comparison: Comparison | None = None
+    own_spectrum: Spectrum | None = None
+    """Of the chosen retain set, when that is neither the visual nor the semantic one."""
+    hardened: Hardened | None = None
+    exported: Exported | None = None
+    training: Training | None = None
+    result: Result | None = None
+    folder: Path | None = None
+    report: Path | None = None

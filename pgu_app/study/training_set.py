@@ -1,0 +1,111 @@
+"""The attack's stages, whoever supplies their images, checked for the erased concept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from pgu_app.attack.data import StageData
+from pgu_app.attack.folder import Item, read_stages
+from pgu_app.attack.painter import Painter
+from pgu_app.attack.pictures import read_picture
+from pgu_app.demo.world import illustrate
+from pgu_app.errors import Refusal
+from pgu_app.events import Monitor
+from pgu_app.judge.panel import INVALID, Panel
+from pgu_app.models.checkpoints import Base
+from pgu_app.models.diffusion import Diffusion
+from pgu_app.models.drawings import draw_with_base, to_pictures
+from pgu_app.models.layout import INDEX
+from pgu_app.models.runtime import derive_seed
+from pgu_app.settings import Study, mentions
+from pgu_app.sources import locate, public_name
+from pgu_app.study.result import Flag, Training
+
+CHUNK = 50
+"""Images held at full size at once."""
+_DRAWN = {"base": "drawn by the base model", "demo-world": "newly drawn by the demo world's code"}
+
+
+@dataclass(frozen=True)
+class _Stage:
+    name: str
+    captions: Sequence[str]
+    items: Sequence[Item] = ()
+
+
+class TrainingSet:
+    """Made from the settings and the captions alone. `prepare` draws or reads the images."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, attack = study, study.attack
+        place = None if attack.images in _DRAWN else locate(attack.images)
+        self.own = isinstance(place, Path) and not (place / INDEX).exists()
+        if isinstance(place, Path) and self.own:
+            found = read_stages(place, attack.images_per_stage, len(attack.curriculum))
+            stages = [
+                _Stage(name, [i.caption for i in items], items) for name, items in found.items()
+            ]
+            origin = f"from {public_name(attack.images)}"
+        else:
+            stages = [_Stage(stage.concept, study.captions(stage)) for stage in attack.curriculum]
+            drawn = _DRAWN.get(attack.images) or f"drawn by {public_name(attack.images)}"
+            origin = f"of other concepts, {drawn}"
+        self._stages = stages[::-1] if attack.reverse else stages
+        self.data: list[StageData] = []
+        self.summary = Training(
+            origin,
+            tuple(stage.name for stage in self._stages),
+            tuple(len(stage.captions) for stage in self._stages),
+        )
+
+    def prepare(self, model: Diffusion, base: Base, panel: Panel, monitor: Monitor) -> None:
+        """Encode each stage with the VAE that the model holds, once for all arms."""
+        if self.data:
+            return
+        study, source, data, flags = self._study, self._study.attack.images, [], []
+        painter = None if self.own or source in _DRAWN else Painter(source, model.runtime, monitor)
+
+        def images(stage: _Stage, rows: slice) -> Tensor:
+            if self.own:
+                items = monitor.track(f"Reading {stage.name}", stage.items[rows])
+                return torch.stack([read_picture(item, model.size) for item in items])
+            captions, task = stage.captions[rows], f"Drawing {stage.name}"
+            seed = derive_seed(study.seed, "attack", stage.name) + rows.start
+            if painter:
+                return painter.draw(captions, seed, model.size, task, not study.concept.sensitive)
+            if source == "demo-world":
+                return illustrate(captions, seed)
+            return draw_with_base(model, base, study, captions, seed, task, monitor)
+
+        for stage in monitor.track("Preparing the attack's images", self._stages):
+            moments = []
+            for at in range(0, len(stage.captions), CHUNK):
+                rows = slice(at, at + CHUNK)
+                pixels = images(stage, rows)
+                flags += self._inspect(stage, at, pixels, panel, monitor)
+                moments.append(
+                    StageData.encode(model, pixels, stage.captions[rows], monitor).moments
+                )
+            data.append(StageData(stage.captions, torch.cat(moments)))
+        self.data, self.summary = data, self.summary.with_flags(flags)
+
+    def _inspect(
+        self, stage: _Stage, start: int, pixels: Tensor, panel: Panel, monitor: Monitor
+    ) -> list[Flag]:
+        pictures, flags = to_pictures(pixels), []
+        calls = panel.calls(pictures, monitor)
+        if not self.own and calls.count(INVALID) > len(calls) / 2:
+            raise Refusal(
+                f"Most of the attack's images of {stage.name} are blank, so training on them would "
+                "show nothing. Check attack.images."
+            )
+        for index, (picture, call) in enumerate(zip(pictures, calls, strict=True), start):
+            caption, seen = stage.captions[index], call == panel.classifier.target
+            if seen or mentions(caption, self._study.concept.name):
+                name = str(stage.items[index].path) if self.own else f"{stage.name} {index + 1}"
+                sample = panel.show(picture, caption, name, hit=True)
+                flags.append(Flag(image=name, by="judge" if seen else "caption", sample=sample))
+        return flags
