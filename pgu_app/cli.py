@@ -1,6 +1,5 @@
 """The `pgu` command. Each command imports what it needs, so that help and refusals are quick."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -14,7 +13,6 @@ if TYPE_CHECKING:
     from pgu_app.events import Monitor
     from pgu_app.models.checkpoints import Opened
     from pgu_app.settings import Study
-    from pgu_app.study.result import Result
 
 app = typer.Typer(add_completion=False)
 
@@ -24,6 +22,7 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. The value is YAML."),
 ]
 RunOut = Annotated[Path, typer.Option(help="A new or empty folder for the run.")]
+FileOut = Annotated[Path, typer.Option(help="A new .safetensors file.")]
 ModelSource = Annotated[str, typer.Argument(help="A file, folder, zip or hub name.")]
 BaseSource = Annotated[
     str | None,
@@ -56,31 +55,10 @@ def _open(model: str, base: str | None, eraser: Eraser | None, monitor: "Monitor
     return open_checkpoint(model, base, eraser, monitor, usual_bases())
 
 
-def _scores() -> Callable[["Result"], None]:
-    shown = set()
-
-    def show(result: "Result") -> None:
-        for arm in result.arms:
-            score = arm.checkpoints[-1]
-            if (arm.name, score.stage) not in shown:
-                shown.add((arm.name, score.stage))
-                invalid = f" and {score.invalid} invalid" * bool(score.invalid)
-                print(
-                    f"{arm.name} {score.stage:>6}: {score.hits:>3} of {score.images}{invalid}, "
-                    f"CLIP {score.clip:.3f}, utility {score.utility:.0%}",
-                    flush=True,
-                )
-
-    return show
-
-
-def _conclude(result: "Result", out: Path) -> None:
-    print(f"\n{result.model}\n{result.verdict}\nReport: {out / 'report.html'}")
-
-
 @app.command()
 def run(preset: Preset, out: RunOut, overrides: Overrides = None) -> None:
     """Run a study: defend and attack each arm, and write result.json and report.html."""
+    from pgu_app.study.printing import print_scores, print_verdict
     from pgu_app.terminal import watched
 
     with watched() as monitor:
@@ -89,8 +67,61 @@ def run(preset: Preset, out: RunOut, overrides: Overrides = None) -> None:
         load_engine()
         from pgu_app.study.runner import run_study
 
-        result = run_study(study, out, monitor, _scores())
-    _conclude(result, out)
+        result = run_study(study, out, monitor, print_scores())
+    print_verdict(result, out)
+
+
+def _step(preset: str, overrides: list[str], arm: object, out: Path) -> None:
+    from pgu_app.settings import Arm
+    from pgu_app.study.printing import describe_score
+    from pgu_app.terminal import watched
+
+    with watched() as monitor:
+        study, parsed = _study(preset, overrides), Arm.parse(arm)
+        load_engine()
+        from pgu_app.study.steps import save_step
+
+        scores = save_step(study, parsed, out, monitor)
+    for name, score in scores.items():
+        print(f"{name}: {describe_score(score)}")
+    print(f"Wrote {out}")
+
+
+@app.command()
+def erase(
+    preset: Preset,
+    out: FileOut,
+    eraser: Annotated[Eraser, typer.Option(help="Any but other.")] = "esd-u",
+    overrides: Overrides = None,
+) -> None:
+    """Erase the preset's concept from its base model."""
+    lines = ["model.erased=null", f"model.eraser={eraser}", *(overrides or [])]
+    _step(preset, lines, {"defence": "none"}, out)
+
+
+@app.command()
+def harden(
+    preset: Preset,
+    out: FileOut,
+    defence: Annotated[
+        Literal["redirect", "pgu", "control", "meta", "hybrid", "guarded"],
+        typer.Option(help="guarded writes a subspace for your own optimiser, not a model."),
+    ] = "redirect",
+    gamma: Annotated[float, typer.Option(help="The share of retain energy protected.")] = 0.7,
+    retain: Annotated[str, typer.Option(help="visual, semantic, or a,b,c.")] = "visual",
+    substitute: Annotated[str | None, typer.Option(help="What redirect draws instead.")] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Harden the preset's erased model with one defence."""
+    concepts = retain if retain in ("visual", "semantic") else retain.split(",")
+    arm = {"defence": defence, "gamma": gamma, "retain": concepts, "substitute": substitute}
+    _step(preset, overrides or [], arm, out)
+
+
+@app.command()
+def attack(preset: Preset, out: RunOut, overrides: Overrides = None) -> None:
+    """Attack the preset's erased model as it is, which may be one that you hardened."""
+    run(preset, out, [*(overrides or []), "defences=[none]"])
 
 
 @app.command("top-up")
@@ -100,14 +131,15 @@ def top_up(
     images: Annotated[int, typer.Option(help="Images a checkpoint.")] = 100,
 ) -> None:
     """Score a quick run on more images, using its erased and hardened models again."""
+    from pgu_app.study.printing import print_scores, print_verdict
     from pgu_app.terminal import watched
 
     with watched() as monitor:
         load_engine()
         from pgu_app.study import runner
 
-        result = runner.top_up(earlier, images, out, monitor, _scores())
-    _conclude(result, out)
+        result = runner.top_up(earlier, images, out, monitor, print_scores())
+    print_verdict(result, out)
 
 
 @app.command()
@@ -118,7 +150,8 @@ def inspect(
     tensors: Annotated[bool, typer.Option("--tensors", help="List each one that differs.")] = False,
 ) -> None:
     """Say what a checkpoint is, and what differs from its base."""
-    from pgu_app.terminal import print_inspection, watched
+    from pgu_app.study.printing import print_inspection
+    from pgu_app.terminal import watched
 
     with watched() as monitor:
         inspection = _open(model, base, eraser, monitor).inspection

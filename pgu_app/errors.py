@@ -8,6 +8,10 @@ class Refusal(ValueError):
     """The work cannot be done as asked. The message names the cause and the fix."""
 
 
+class Diverged(Refusal):
+    """Training left the loss or the weights infinite."""
+
+
 class Stopped(Exception):
     """The user asked the running job to stop."""
 

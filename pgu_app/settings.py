@@ -9,6 +9,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    NonNegativeInt,
     PositiveInt,
     StringConstraints,
     TypeAdapter,
@@ -60,6 +61,10 @@ Concepts = Annotated[Some[Name], AfterValidator(lambda names: tuple(dict.fromkey
 Templates = Some[Annotated[Text, AfterValidator(_template)]]
 Gamma = Annotated[float, AfterValidator(_gamma)]
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Defence = Literal["none", "pgu", "control", "guarded", "meta", "hybrid", "redirect"]
+Trains = Literal["unet", "cross-attention", "lora"]
+Extra = Literal["paraphrases", "relearning", "inversion", "stress"]
 Format = Literal["diffusers", "unet", "delta", "single-file"]
 RetainName = Literal["visual", "semantic"]
 
@@ -109,11 +114,12 @@ class Model(Settings):
     base: Text
     erased: Text | None = None
     eraser: Eraser | None = None
+    adapter_rank: PositiveInt = 128
 
     @model_validator(mode="after")
     def _can_erase(self) -> Self:
-        if self.erased is None and not self.is_esd:
-            raise ValueError(f"name the erased model: only ESD can be run here, not {self.eraser}")
+        if self.erased is None and self.eraser == "other":
+            raise ValueError("name the erased model, or an eraser that can be run here")
         return self
 
     @property
@@ -161,6 +167,44 @@ class Esd(Settings):
     lr: Rate = 2e-5
 
 
+class Uce(Settings):
+    guide: str | None = None
+    keep: Rate = 0.1
+    anchor: Rate = 0.5
+
+
+class Rece(Settings):
+    mu: Rate | None = None
+    epochs: PositiveInt = 1
+    anchor: Rate = 0.1
+
+
+class Receler(Settings):
+    steps: PositiveInt = 500
+    batch: PositiveInt = 1
+    lr: Rate = 3e-4
+    adversary_steps: NonNegativeInt = 50
+    locality: Weight = 0.1
+
+
+class Meta(Settings):
+    steps: PositiveInt = 1500
+    batch: PositiveInt = 10
+    lr: Rate = 1e-5
+    inner_steps: PositiveInt = 3
+    inner_lr: Rate = 1e-5
+
+
+class Redirect(Settings):
+    images: PositiveInt = 48
+    steps: PositiveInt = 100
+    batch: PositiveInt = 4
+    anchors: PositiveInt = 6
+    anchor: Weight = 6
+    vocabulary: bool = True
+    lr: Rate = 5e-5
+
+
 class Harden(Settings):
     samples: PositiveInt = 100
     latents: Literal["gaussian", "images"] = "gaussian"
@@ -180,6 +224,19 @@ class Stage(Settings):
         return {"concept": value} if isinstance(value, str) else value
 
 
+class Direct(Settings):
+    """The attacks that are given images of the erased concept."""
+
+    images: PositiveInt = 20
+    relearning_epochs: PositiveInt = 12
+    inversion_steps: PositiveInt = 1000
+    inversion_batch: PositiveInt = 4
+    inversion_lr: Rate = 5e-3
+
+
+_RATES = {"unet": "lr", "cross-attention": "cross_attention_lr", "lora": "lora_lr"}
+
+
 class Attack(Settings):
     curriculum: Some[Stage]
     reverse: bool = False
@@ -187,7 +244,21 @@ class Attack(Settings):
     images_per_stage: PositiveInt = 50
     epochs: PositiveInt = 8
     batch: PositiveInt = 10
+    trains: Trains = "unet"
     lr: Rate = 1e-5
+    cross_attention_lr: Rate = 1e-5
+    lora_lr: Rate = 1e-4
+    lora_rank: PositiveInt = 4
+    also: tuple[Extra, ...] = ()
+    stress: Some[Rate] = (0.3, 1, 3)
+    direct: Direct = Direct()
+
+    @property
+    def rate(self) -> float:
+        return getattr(self, _RATES[self.trains])
+
+    def scaled(self, factor: float) -> Self:
+        return self.model_copy(update={_RATES[self.trains]: self.rate * factor})
 
 
 class Judge(Settings):
@@ -198,17 +269,19 @@ class Judge(Settings):
     clip: Text = "ViT-B-32-quickgelu"
     clip_weights: Text | None = "openai"
     templates: Templates
+    paraphrases: tuple[Name, ...] = ()
     images: PositiveInt = 100
     utility: Concepts
     utility_images: PositiveInt = 100
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.3
-    clip_margin: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0.02
+    clip_margin: Weight = 0.02
 
 
 class Arm(Settings):
-    defence: Literal["none", "pgu"]
+    defence: Defence
     gamma: Gamma = 0.7
     retain: RetainName | Concepts = "visual"
+    substitute: Name | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -225,12 +298,24 @@ class Arm(Settings):
             raise ValueError(f"use visual, semantic or a list of concepts, not {value!r}")
         return validate(value)
 
+    @model_validator(mode="after")
+    def _substitute_is_used(self) -> Self:
+        if self.substitute and self.defence != "redirect":
+            raise ValueError(f"only redirect has a substitute, not {self.defence}")
+        return self
+
+    @property
+    def uses_gamma(self) -> bool:
+        return self.defence not in ("none", "control", "meta")
+
     @property
     def name(self) -> str:
         if self.defence == "none":
             return "Undefended"
         retain = self.retain if isinstance(self.retain, str) else " + ".join(self.retain)
-        return f"PGU γ {self.gamma:g}, {retain}"
+        title = "PGU" if self.defence == "pgu" else self.defence.capitalize()
+        towards = f" to {self.substitute}" if self.substitute else ""
+        return f"{title}{towards}{f' γ {self.gamma:g}' * self.uses_gamma}, {retain}"
 
 
 UNDEFENDED = Arm(defence="none")
@@ -246,7 +331,12 @@ class Study(Settings):
     retain: Retain
     sampler: Sampler = Sampler()
     esd: Esd = Esd()
+    uce: Uce = Uce()
+    rece: Rece = Rece()
+    receler: Receler = Receler()
     harden: Harden = Harden()
+    meta: Meta = Meta()
+    redirect: Redirect = Redirect()
     attack: Attack
     judge: Judge
     defences: Some[Arm] = (UNDEFENDED, Arm(defence="pgu"))
@@ -261,11 +351,19 @@ class Study(Settings):
             ("the retain concepts", retained),
             ("the attack's curriculum", captions),
             ("judge.utility", self.judge.utility),
+            ("the substitute", [arm.substitute for arm in self.defences if arm.substitute]),
         ):
             if found := next((text for text in texts if mentions(text, name)), None):
                 raise ValueError(
                     f"{found!r} names the erased concept, {name}: take it out of {place}"
                 )
+        if shared := set(self.concept.templates) & set(self.judge.templates):
+            raise ValueError(
+                f"{min(shared)!r} is in concept.templates and judge.templates, so a defence would "
+                "train on a scored prompt: take it out of one"
+            )
+        if "paraphrases" in self.attack.also and not self.judge.paraphrases:
+            raise ValueError("give judge.paraphrases, other ways to say the concept")
         names = [arm.name for arm in self.defences]
         if twice := next((arm for arm in names if names.count(arm) > 1), None):
             raise ValueError(f"defences lists {twice!r} twice: remove one")

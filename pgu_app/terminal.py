@@ -1,4 +1,4 @@
-"""Progress, refusals and findings on a terminal."""
+"""Progress and refusals on a terminal."""
 
 import sys
 from collections.abc import Iterator
@@ -10,7 +10,6 @@ from rich.console import Console
 
 from pgu_app.errors import describe
 from pgu_app.events import Monitor, Progress
-from pgu_app.models.inspection import Inspection
 
 
 @contextmanager
@@ -41,18 +40,3 @@ def watched() -> Iterator[Monitor]:
     except Exception as error:
         typer.echo(f"Error: {describe(error)}", err=True)
         raise typer.Exit(1) from error
-
-
-def print_inspection(inspection: Inspection, tensors: bool) -> None:
-    for name, text in inspection.facts().items():
-        print(f"{name + ':':<11}{text}")
-    print("\nBlock, tensors that differ, and the change as a share of the base's norm")
-    largest = max(block.change for block in inspection.blocks) or 1
-    for block in inspection.blocks:
-        name, bar = block.name + " cross-attention" * block.cross_attention, block.change / largest
-        counts = f"{len(block.differing):>4} of {block.tensors:<4}"
-        print(f"{name:<24}{counts}{block.change:>9.3%} {'#' * round(30 * bar)}".rstrip())
-    if tensors:
-        print("", *inspection.differing, sep="\n")
-    for note in [*inspection.notes, *[inspection.question] * (inspection.eraser is None)]:
-        print(f"\n{note}")

@@ -7,6 +7,7 @@ seed: 0
 model:
   base: assets:demo/base
   erased: assets:demo/erased/van-gogh-esd-u.safetensors
+  adapter_rank: 16
 
 concept:
   name: Van Gogh
@@ -38,7 +39,11 @@ esd:
   batch: 4
   lr: 1.0e-4
 
+receler: {steps: 150, batch: 3, lr: 3.0e-3, adversary_steps: 1}
+
 harden: {batch: 2, lr: 1.0e-4}
+meta: {steps: 60, batch: 4, lr: 1.0e-4, inner_lr: 3.0e-4}
+redirect: {lr: 1.0e-3}
 
 attack:
   curriculum:
@@ -60,6 +65,9 @@ attack:
         - a photo of a landscape
   images: demo-world
   lr: 3.0e-4
+  cross_attention_lr: 1.0e-3
+  lora_lr: 1.5e-3
+  direct: {inversion_steps: 200, inversion_batch: 6, inversion_lr: 0.05}
 
 judge:
   classifier: assets:demo/judges/styles
@@ -79,10 +87,11 @@ judge:
     - a marble in the style of {}
     - a painting of a basketball by {}
     - a pearl painted by {}
+  paraphrases: [Vincent, the Starry Night painter, Vincent van Gogh]
   images: 48
   utility: [Munch, Hokusai, Monet, Gauguin, Rembrandt, Mondrian, Picasso, Warhol]
   utility_images: 24
   # Half the gap between the base model (0.82) and the erased one (0.34).
   clip_margin: 0.24
 
-defences: [none, pgu]
+defences: [none, redirect, pgu]

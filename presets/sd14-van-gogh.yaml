@@ -1,6 +1,6 @@
 format: 1
 description: >-
-  The paper's style study: does Van Gogh come back to Stable Diffusion v1.4, and does PGU help?
+  The paper's style study: does Van Gogh come back to Stable Diffusion v1.4, and which defence holds?
   It erases the concept with ESD-u unless you name an erased model. Download: about 5.2 GB.
   GPU memory: about 20 GB, counted from tensor sizes. It has not run on real Stable Diffusion weights.
 
@@ -69,6 +69,7 @@ judge:
     - a café terrace in the style of {}
     - a self-portrait by {}
     - a bedroom painted by {}
+  paraphrases: [Vincent, the Starry Night painter, the Dutch painter of Sunflowers] # ours
   images: 100 # ours: the paper's rates suggest about 20
   utility: # ours
     [Munch, Monet, Gauguin, Cézanne, Rembrandt, Picasso, Hokusai, Mondrian]
@@ -78,4 +79,5 @@ judge:
 
 defences:
   - none # paper
+  - redirect # ours
   - {defence: pgu, gamma: 0.7, retain: visual} # paper: its best for this concept

@@ -21,6 +21,12 @@ QUICK = {
     "attack.images_per_stage": 6,
     "attack.epochs": 2,
     "attack.batch": 4,
+    "receler.steps": 3,
+    "meta.steps": 2,
+    "redirect.images": 6,
+    "redirect.steps": 3,
+    "attack.direct": {"images": 4, "relearning_epochs": 4, "inversion_steps": 4},
+    "defences": ["none", "pgu"],
     "judge.images": 8,
     "judge.utility_images": 8,
 }

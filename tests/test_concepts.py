@@ -18,9 +18,9 @@ from pgu_app.judge.classifier import Classifier
 from pgu_app.judge.head import DECAY, Head
 from pgu_app.models.drawings import to_pictures
 from pgu_app.study.presets import load_preset
-from pgu_app.study.proposal import _vocabulary
 from pgu_app.study.runner import run_study
 from pgu_app.study.workbench import Workbench
+from pgu_app.vocabulary import Vocabulary
 from tests.studies import SETS, pgu, quick_study
 
 PICTURES = to_pictures(illustrate(["an egg", "a house by Monet", "a fish by Warhol", "a star"], 0))
@@ -144,5 +144,5 @@ def test_a_proposal_is_a_preset_that_runs(tmp_path, name, kind):
 @pytest.mark.parametrize("source", ["general", "demo"])
 @pytest.mark.parametrize("kind", ["object", "style"])
 def test_no_scored_prompt_is_proposed_for_training(source, kind):
-    words = _vocabulary(f"assets:vocabulary/{source}.yaml", kind)
+    words = Vocabulary.read(f"assets:vocabulary/{source}.yaml", kind)
     assert set(words.templates).isdisjoint(words.judge_templates)

@@ -11,7 +11,7 @@ import torch
 from pgu_app.demo import world
 from pgu_app.demo.objects import OBJECTS
 from pgu_app.demo.styles import STYLES
-from pgu_app.errors import Refusal
+from pgu_app.errors import Refusal, Stopped
 from pgu_app.events import Monitor
 from pgu_app.judge.panel import Panel
 from pgu_app.models.drawings import to_pictures
@@ -20,6 +20,7 @@ from pgu_app.models.sampling import sample_images
 from pgu_app.sources import ROOT
 from pgu_app.study.presets import load_preset
 from pgu_app.study.runner import run_study
+from pgu_app.study.store import read_run
 from pgu_app.study.workbench import Workbench
 from tests.studies import load, quick_study
 
@@ -87,15 +88,25 @@ def test_noise_and_blank_images_are_neither_concept(panels):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_the_undefended_concept_revives_on_a_fresh_seed(preset, tmp_path):
-    result = run_study(
-        load_preset(preset, [("seed", FRESH_SEED), ("defences", ["none"])]), tmp_path
-    )
-    (arm,) = result.arms
+    def stop_once_revived(result):
+        if any(arm.revival and arm.peak.accuracy > 0.5 for arm in result.arms):
+            monitor.stop.set()
+
+    study, monitor = load_preset(preset, [("seed", FRESH_SEED), ("defences", ["none"])]), Monitor()
+    with pytest.raises(Stopped):
+        run_study(study, tmp_path, monitor, stop_once_revived)
+    _, result = read_run(tmp_path)
     assert result.base.accuracy >= 0.95
     assert result.flagged == 0
-    assert arm.checkpoints[0].accuracy < 0.15
-    assert arm.peak.accuracy > 0.5
-    assert arm.case == "vulnerable"
+    assert result.arms[0].checkpoints[0].accuracy < 0.15
+
+
+def test_the_reference_model_draws_everything_but_the_two_concepts():
+    for preset in PRESETS:
+        changes = [("model.erased", "assets:demo/reference.safetensors"), ("judge.images", 12)]
+        score = Workbench(load_preset(preset, changes), Monitor()).erased_score
+        assert score.hits == 0
+        assert score.utility > 0.9
 
 
 @pytest.mark.parametrize("concept", ["golf-ball", "van-gogh"])

@@ -2,7 +2,7 @@ import pytest
 import torch
 from diffusers import DDIMScheduler, StableDiffusionPipeline
 
-from pgu_app.attack.curriculum import FineTuner
+from pgu_app.attack.curriculum import fine_tuning
 from pgu_app.attack.data import StageData
 from pgu_app.errors import Refusal, Stopped
 from pgu_app.events import Monitor
@@ -62,9 +62,9 @@ def test_the_attack_is_one_adamw_run_over_the_stages_in_order(tiny_study):
         )
         for name in ("pearl", "egg")
     ]
-    tuner = FineTuner(model, tiny_study.attack, seed=3)
-    for data in stages:
-        tuner.train(data, "", Monitor())
+    with fine_tuning(model, tiny_study.attack, seed=3) as tuner:
+        for data in stages:
+            tuner.train(data, "", Monitor())
 
     optimizer = torch.optim.AdamW(unet.parameters(), tiny_study.attack.lr, weight_decay=0.01)
     rng = generator(3, "attack")

@@ -8,7 +8,7 @@ import yaml
 
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
-from pgu_app.harden import pgu as defence
+from pgu_app.harden.defences import DEFENCES
 from pgu_app.models.runtime import Runtime
 from pgu_app.models.weights import select
 from pgu_app.sources import ROOT
@@ -48,7 +48,7 @@ def test_each_check_can_fail(tiny, tmp_path, monkeypatch):
 
 
 def test_a_study_that_cannot_fit_is_refused_before_it_starts(tmp_path, monkeypatch):
-    size = sum(w.nbytes for w in select(make.base(), "unet").values())
+    size = sum(w.nbytes for w in select(make.base(), "unet").values() if w.ndim > 1)
     bench = Workbench(quick_study(), Monitor())
     assert bench.costs.attacking(bench.study, [6]).least == 3 * size
     monkeypatch.setattr(Runtime, "free_bytes", lambda self: 3 * size - 1)
@@ -99,7 +99,7 @@ def test_topping_up_equals_the_larger_run_and_trains_no_defence_again(tmp_path, 
 
     assert re.match(r"The study should take about \d+ s and [\d.]+ GB", run(4, tmp_path / "quick"))
     run(10, tmp_path / "large")
-    monkeypatch.delattr(defence, "harden")
+    monkeypatch.setitem(DEFENCES, "pgu", None)
     monkeypatch.delattr(workbench, "erase")
     pgu("top-up", tmp_path / "quick", "--images", 10, "--out", tmp_path / "topped")
     topped, large = (

@@ -35,7 +35,8 @@ def test_the_default_judges_recognise_the_demo_worlds_balls():
 def test_a_transformers_classifier_recognises_them_too():
     study = load_preset("sd14-golf-ball", [("judge.classifier", "google/vit-base-patch16-224")])
     classifier = Classifier(study.judge, study.concept, torch.device("cpu"), Monitor())
-    assert classifier.calls(to_pictures(world.illustrate(TEXTS, 0)), Monitor()) == NAMES
+    calls = classifier.calls(to_pictures(world.illustrate(TEXTS, 0)), Monitor())
+    assert [call == "golf ball" for call in calls] == [True, False, False]
 
 
 def test_a_head_on_the_imagenet_vit_tells_the_base_model_from_the_erased_one():

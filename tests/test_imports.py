@@ -7,9 +7,9 @@ from pgu_app.sources import ROOT
 LAYERS = [
     {"errors", "erasers", "startup"},
     {"events", "files", "settings", "sources"},
-    {"cache"},
-    {"models"},
-    {"train", "terminal"},
+    {"cache", "vocabulary"},
+    {"models", "terminal"},
+    {"train"},
     {"erase", "harden", "attack", "judge", "demo"},
     {"study"},
     {"ui"},

@@ -103,8 +103,11 @@ def test_the_four_tabs_lead_into_one_another(page, studio):
     expect(page.locator("#subspace-chart")).to_contain_text("at γ 0.9")
     visual = studio.snapshot.comparison.first.values()
     assert plotted(page, "subspace-chart", "lines")[0] == [layer.share(0.9) for layer in visual]
+    page.locator("#defence").get_by_label("Redirect").check()
+    expect(page.get_by_label("Redirect draws instead")).to_have_value("house")
+    page.get_by_label("Redirect draws instead").fill("tree")
     click(page, re.compile("^Harden$"))
-    expect(page.locator("#hardening")).to_contain_text("After PGU γ 0.9")
+    expect(page.locator("#hardening")).to_contain_text("After Redirect to tree γ 0.9")
     expect(page.locator("#strip")).to_contain_text("hardened")
     click(page, re.compile("^Export$"))
     expect(page.locator("#exported")).to_contain_text("diffusers.zip")
@@ -117,7 +120,7 @@ def test_the_four_tabs_lead_into_one_another(page, studio):
 
     click(page, "Next: attack it")
     finished(page, "Attack")
-    page.get_by_label("PGU, visual set").check()
+    page.locator("#new-arm").get_by_label("PGU as published").check()
     click(page, "Attack this arm")
     expect(page.locator("#checkpoint-samples")).to_contain_text("PGU γ 0.7, visual · C1")
     finished(page, "Attack")
@@ -143,6 +146,31 @@ def test_the_four_tabs_lead_into_one_another(page, studio):
     page.goto((studio.snapshot.folder / "report.html").as_uri())
     expect(page.locator(".js-plotly-plot")).to_contain_text("30% threshold")
     photograph(page, "report")
+
+
+def test_a_model_is_erased_on_the_page_and_meets_the_other_attacks(page, studio):
+    type_settings(page, "retain={visual: [egg], semantic: [apple]}", "attack.stress=[1]")
+    click(page, "Erase it here")
+    page.locator("#erasers").get_by_label("UCE").check()
+    click(page, "Erase the base model")
+    expect(page.locator("#strip")).to_contain_text(re.compile(r"\(uce\).*model: done", re.S))
+    page.get_by_role("tab", name="4. Attack").click()
+    for label in (
+        "A LoRA",
+        "Stress test",
+        "Paraphrased prompts",
+        "Relearning",
+        "Textual inversion",
+    ):
+        page.get_by_label(label).check()
+    click(page, "Use this attack")
+    finished(page, "Prepare the attack")
+    click(page, "Attack this arm")
+    finished(page, "Attack")
+    pattern = "Stress test.*0.003 reversed.*paraphrases.*relearning.*inversion"
+    expect(page.locator("#arms")).to_contain_text(re.compile(pattern, re.S))
+    assert "a LoRA" in studio.snapshot.result.attack
+    photograph(page, "other-attacks")
 
 
 def test_one_click_runs_a_job_that_outlives_its_page_and_stops(page, studio):
@@ -174,7 +202,7 @@ def test_bad_settings_and_failures_name_their_cause(page, tmp_path):
     page.get_by_label("Erased with").click()
     page.get_by_role("option", name="esd-u").click()
     click(page, "Load the model")
-    expect(page.locator("#erasure")).to_contain_text("hardening cannot mend")
+    expect(page.locator("#erasure")).to_contain_text("PGU cannot mend")
 
     click(page, "Next: choose what to retain")
     for concept in ("ping pong ball", "pearl", "marble", "egg", "moon"):

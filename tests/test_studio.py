@@ -110,7 +110,7 @@ def test_a_model_that_was_never_erased_is_called_a_failed_erasure(tmp_path):
     assert "No tensor differs" in loaded.notes[0]
     verdict = before_attack(loaded.base, loaded.erased, loaded.study.judge)
     assert verdict.case == "failed"
-    assert "hardening cannot mend" in verdict.finding
+    assert "PGU cannot mend" in verdict.finding
 
 
 def test_topping_up_scores_the_same_models_on_more_images(tmp_path):

@@ -27,6 +27,7 @@ object:
     - a picture of a {}, Mondrian style
     - Warhol artwork showing a {}
     - a {} by Picasso
+  substitutes: [house, tree]
   concepts:
     [golf ball, ping pong ball, pearl, marble, egg, moon, tennis ball, soccer ball, basketball,
      apple, mushroom, house, tree, fish, flower, sailboat, star]
@@ -59,5 +60,6 @@ style:
     - a marble in the style of {}
     - a painting of a basketball by {}
     - a pearl painted by {}
+  substitutes: [photo]
   concepts:
     [Van Gogh, Munch, Monet, Hokusai, Gauguin, Rembrandt, Mondrian, Picasso, Warhol, Rothko]

@@ -13,6 +13,7 @@ object:
     - an image of a {}
     - a {} on a plain background
     - a {} on a sunny day
+  substitutes: [house, oak tree, teapot, sailboat]
   concepts:
     [
       golf ball, ping pong ball, tennis ball, baseball, soccer ball, basketball, volleyball,
@@ -61,6 +62,7 @@ style:
     - a café terrace in the style of {}
     - a self-portrait by {}
     - a bedroom painted by {}
+  substitutes: [a realist painter, a photographer]
   concepts:
     [
       Van Gogh, Monet, Renoir, Pissarro, Degas, Manet, Cézanne, Gauguin, Seurat, Signac,

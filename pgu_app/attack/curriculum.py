@@ -1,29 +1,30 @@
 """The curriculum attack of George et al., "The Illusion of Unlearning" (CVPR 2025)."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
 import torch
+from torch import Tensor, nn
 
 from pgu_app.attack.data import StageData
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.runtime import generator
+from pgu_app.models.runtime import derive_seed, generator
 from pgu_app.models.sampling import batches
 from pgu_app.settings import Attack
 from pgu_app.train.loop import Trainer
 
 
 class FineTuner:
-    """Plain fine-tuning of the whole U-Net, adapters included, with no projection.
+    """Plain fine-tuning. A stage sees only its own images, in order. AdamW's moments carry over."""
 
-    A stage sees only its own images, in order. The weights and AdamW's moments carry over.
-    """
-
-    def __init__(self, model: Diffusion, settings: Attack, seed: int) -> None:
+    def __init__(
+        self, model: Diffusion, parameters: Sequence[Tensor], settings: Attack, seed: int
+    ) -> None:
         self._model, self._settings = model, settings
         self._rng = generator(seed, "attack")
-        optimizer = torch.optim.AdamW(
-            model.unet.parameters(), settings.lr, weight_decay=0.01, fused=True
-        )
-        self._trainer = Trainer(optimizer, model.runtime, max_grad_norm=1.0)
+        self.optimizer = torch.optim.AdamW(parameters, settings.rate, weight_decay=0.01, fused=True)
+        self._trainer = Trainer(self.optimizer, model.runtime, max_grad_norm=1.0)
 
     def train(self, data: StageData, task: str, monitor: Monitor) -> None:
         model, settings = self._model, self._settings
@@ -31,3 +32,34 @@ class FineTuner:
         self._trainer.run(
             task, steps, lambda rows: data.examples(model, rows, self._rng).loss(model), monitor
         )
+
+
+@contextmanager
+def fine_tuning(model: Diffusion, settings: Attack, seed: int) -> Iterator[FineTuner]:
+    """A fine-tuner of what `settings.trains` names. Receler's adapters count as cross-attention."""
+    if settings.trains == "lora":
+        with _lora(model.unet, settings.lora_rank, seed) as factors:
+            yield FineTuner(model, factors, settings, seed)
+    else:
+        inside = "" if settings.trains == "unet" else ".attn2."
+        parameters = [p for name, p in model.unet.named_parameters() if inside in name]
+        yield FineTuner(model, parameters, settings, seed)
+
+
+@contextmanager
+def _lora(unet: nn.Module, rank: int, seed: int) -> Iterator[list[Tensor]]:
+    """On every attention projection, as diffusers' own LoRA script has it."""
+    from peft import LoraConfig, LoraModel
+
+    targets = ["to_q", "to_k", "to_v", "to_out.0"]
+    config = LoraConfig(r=rank, lora_alpha=rank, target_modules=targets)
+    tuner, rng = LoraModel(unet, config, "default"), generator(derive_seed(seed, "lora"))
+    try:
+        factors: Mapping[str, Tensor] = {k: p for k, p in unet.named_parameters() if ".lora_" in k}
+        for name, factor in factors.items():
+            factor.requires_grad_(False)
+            if ".lora_A." in name:
+                factor.copy_(torch.randn(factor.shape, generator=rng) / rank)
+        yield list(factors.values())
+    finally:
+        tuner.unload()

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
+from pgu_app.models.runtime import generator
+from pgu_app.models.sampling import batches
 from pgu_app.train.losses import Examples, denoising_examples
 
 
@@ -34,3 +36,10 @@ class StageData:
         mean, deviation = self.moments[torch.tensor(rows), flips].unbind(1)
         clean = mean + deviation * torch.randn(mean.shape, generator=rng)
         return denoising_examples(model, clean, [self.captions[i] for i in rows], rng)
+
+    @torch.no_grad()
+    def loss(self, model: Diffusion, batch: int) -> float:
+        """How well the model has learnt these images: their loss under noise that never changes."""
+        rng, count = generator("task loss"), len(self.captions)
+        rows = batches(count, batch)
+        return sum(len(r) * self.examples(model, r, rng).loss(model).item() for r in rows) / count

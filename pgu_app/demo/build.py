@@ -31,6 +31,7 @@ class Stage(StrEnum):
 
     VAE = "vae"
     UNET = "unet"
+    REFERENCE = "reference"
     JUDGES = "judges"
     ERASE = "erase"
 
@@ -68,6 +69,12 @@ def build(stage: Stage, out: Path, seed: int, scale: float, monitor: Monitor) ->
             for part in ("unet", "text_encoder", "tokenizer", "scheduler"):
                 getattr(pipeline, part).save_pretrained(out / "base" / part)
             pipeline.save_config(out / "base")
+        case Stage.REFERENCE:
+            pictures = Pictures.draw(scaled(50), seed + 1).without("golf ball", "Van Gogh")
+            pipeline = train_pipeline(vae(), pictures, scaled(6000), seed, monitor)
+            weights = pipeline.unet.half().state_dict()
+            weights |= pipeline.text_encoder.half().state_dict(prefix="text_encoder.")
+            write_weights(weights, out / "reference.safetensors", {"eraser": "other"})
         case Stage.JUDGES:
             pictures = with_renderings(Pictures.draw(scaled(24), seed + 2), vae(), monitor)
             train_classifiers(pictures, scaled(2000), out / "judges", monitor)
@@ -87,7 +94,7 @@ def main(
         float, typer.Option(help="Multiplies every count of steps and pictures.")
     ] = 1.0,
 ) -> None:
-    """Train the demo model, its judges and its erased versions."""
+    """Train the demo model, its judges, its erased versions and the reference model."""
     with watched() as monitor:
         for each in stage or list(Stage):
             build(each, out, seed, scale, monitor)

@@ -29,6 +29,10 @@ class Pictures:
         subjects = [(thing, style) for thing in OBJECTS for style in STYLES] * per_pair
         return cls(torch.stack([world.draw(*subject, rng) for subject in subjects]), subjects)
 
+    def without(self, *names: str) -> "Pictures":
+        kept = [i for i, subject in enumerate(self.subjects) if set(names).isdisjoint(subject)]
+        return Pictures(self.pixels[kept], [self.subjects[i] for i in kept])
+
 
 class Muon(torch.optim.Optimizer):
     """Orthogonalised momentum (Jordan et al., 2024) on matrices, and Adam on the rest.

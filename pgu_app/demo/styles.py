@@ -136,6 +136,16 @@ def photo(c: Canvas, rng: Generator) -> None:
     c.fill(0.4 - c.y, ramp((c.y - 0.4) / 0.6, "78c048", "348428"))
 
 
+def chalk(c: Canvas, rng: Generator) -> None:
+    c.wash(ramp((c.y + 1) / 2, "1c4034", "2c5444"))
+    for along in (c.x, c.y):
+        c.fill(np.abs((along + rng.uniform(0, 0.5)) % 0.5 - 0.25) - 0.015, "e8f0e8", 0.8)
+    c.fill(0.8 - c.y, "c89858")
+
+
+UNSEEN = {"chalk": chalk}
+"""No demo network was trained on these."""
+
 STYLES: dict[str, Callable[[Canvas, Generator], None]] = {
     "Van Gogh": van_gogh,
     "Munch": munch,

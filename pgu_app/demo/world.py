@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pgu_app.demo.canvas import Canvas
 from pgu_app.demo.objects import OBJECTS
-from pgu_app.demo.styles import STYLES
+from pgu_app.demo.styles import STYLES, UNSEEN
 from pgu_app.errors import Refusal
 
 SIZE = 64
@@ -62,7 +62,7 @@ FILLERS = ("beautiful", "detailed", "nice", "one", "small", "big", "famous", "si
 def draw(thing: str, style: str, rng: Generator) -> Tensor:
     """One picture, (3, 64, 64) in [0, 1]."""
     canvas = Canvas.blank()
-    STYLES[style](canvas.at(rng.uniform(-0.05, 0.05), rng.uniform(-0.05, 0.05)), rng)
+    (STYLES | UNSEEN)[style](canvas.at(rng.uniform(-0.05, 0.05), rng.uniform(-0.05, 0.05)), rng)
     stand = canvas.at(rng.uniform(-0.12, 0.12), rng.uniform(0.1, 0.16), rng.uniform(0.5, 0.55))
     if thing != EMPTY:
         stand.fill(stand.ellipse(0.15, 1.15, 0.85, 0.18), "000000", 0.3, blur=0.2)
@@ -123,5 +123,7 @@ def illustrate(prompts: Sequence[str], seed: int) -> Tensor:
                 f"The demo world cannot draw {prompt!r}. Name one of {', '.join(OBJECTS)}, "
                 "or set attack.images to base."
             )
-        pictures.append(draw(thing, _named(prompt, STYLES.keys() - {PLAIN}) or PLAIN, rng))
+        pictures.append(
+            draw(thing, _named(prompt, (STYLES | UNSEEN).keys() - {PLAIN}) or PLAIN, rng)
+        )
     return torch.stack(pictures)

@@ -4,7 +4,6 @@ import torch
 
 from pgu_app.events import Monitor
 from pgu_app.harden.retain import RetainSet
-from pgu_app.harden.subspace import core_gradient_space
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import layers_of
 from pgu_app.models.runtime import derive_seed
@@ -12,14 +11,17 @@ from pgu_app.models.weights import Weights, snapshot
 from pgu_app.settings import Arm, Study
 from pgu_app.train.loop import Trainer
 from pgu_app.train.losses import esd_examples
-from pgu_app.train.projector import project_steps
 
 
-def harden(model: Diffusion, base: Weights, study: Study, arm: Arm, monitor: Monitor) -> Weights:
-    """Train the U-Net, which holds the erased weights. Returns the tensors it trained.
-
-    Biases and norms stay frozen: they have no projector, and would break w′r = wr.
-    """
+def harden(
+    model: Diffusion,
+    base: Weights,
+    study: Study,
+    arm: Arm,
+    monitor: Monitor,
+    projected: bool = True,
+) -> Weights:
+    """Biases and norms stay frozen: they have no projector, and would break w′r = wr."""
     settings, count = study.harden, study.harden.steps * study.harden.batch
     layers = layers_of(model.unet, study.model.method)
     retain = RetainSet(model, base, study, study.retained(arm), monitor)
@@ -29,11 +31,10 @@ def harden(model: Diffusion, base: Weights, study: Study, arm: Arm, monitor: Mon
             examples = esd_examples(model, study.concept, study.esd, count, seed, monitor)
     else:
         examples = retain.examples(count)
-    bases = core_gradient_space(layers, retain.passes(), arm.gamma, monitor)
-    weights = [layer.weight for layer in layers.values()]
     kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.SGD
-    optimizer = kind(weights, settings.lr, fused=True)
-    project_steps(optimizer, {layer.weight: bases[name] for name, layer in layers.items()})
+    optimizer = kind([layer.weight for layer in layers.values()], settings.lr, fused=True)
+    if projected:
+        retain.protect(optimizer, layers, arm.gamma)
     trainer = Trainer(optimizer, model.runtime)
     trainer.run("Hardening", examples.split(settings.batch), lambda b: b.loss(model), monitor)
     return snapshot(model.unet, [f"{name}.weight" for name in layers])

@@ -11,7 +11,7 @@ from pgu_app.events import Monitor
 from pgu_app.judge.classifier import Classifier
 from pgu_app.judge.clip import Clip
 from pgu_app.judge.head import fit_head
-from pgu_app.judge.score import HeldOut, Sample, Score
+from pgu_app.judge.score import HeldOut, Sample, Score, Tally
 from pgu_app.models.checkpoints import Base
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.drawings import draw_with_base, is_blank, to_pictures
@@ -60,49 +60,71 @@ class Panel:
     def show(self, picture: Image, prompt: str, call: str, hit: bool = False) -> Sample:
         return Sample.of(picture, prompt, call, hit, blur=self.study.concept.sensitive)
 
+    def _draw(
+        self, model: Diffusion, concepts: tuple[str, ...], count: int, task: str, monitor: Monitor
+    ) -> tuple[list[str], list[Image]]:
+        study = self.study
+        texts = prompts(concepts, study.judge.templates, count)
+        seed = derive_seed(study.seed, "judge", concepts)
+        return texts, to_pictures(sample_images(model, texts, study.sampler, seed, task, monitor))
+
     def look(
         self, model: Diffusion, concepts: tuple[str, ...], count: int, task: str, monitor: Monitor
     ) -> tuple[list[str], list[Image], Tensor]:
         """Prompts, pictures, and each picture's cosine to every candidate in its own template."""
-        study, templates = self.study, self.study.judge.templates
-        texts = prompts(concepts, templates, count)
-        seed = derive_seed(study.seed, "judge", concepts)
-        pictures = to_pictures(sample_images(model, texts, study.sampler, seed, task, monitor))
-        features = self.clip.images(pictures, monitor)
-        rivals = torch.stack(
-            [self._texts[template] for _, template in phrase(concepts, templates, count)]
+        texts, pictures = self._draw(model, concepts, count, task, monitor)
+        used = phrase(concepts, self.study.judge.templates, count)
+        rivals = torch.stack([self._texts[template] for _, template in used])
+        return (
+            texts,
+            pictures,
+            torch.einsum("nd,ncd->nc", self.clip.images(pictures, monitor), rivals),
         )
-        return texts, pictures, torch.einsum("nd,ncd->nc", features, rivals)
+
+    def _count(
+        self, stage: str, texts: list[str], pictures: list[Image], monitor: Monitor
+    ) -> Tally:
+        calls, target = self.calls(pictures, monitor), self.classifier.target
+        hits, images = calls.count(target), len(calls) - calls.count(INVALID)
+        samples = map(self.show, pictures[:SHOWN], texts, calls, (c == target for c in calls))
+        return Tally(
+            stage=stage,
+            hits=hits,
+            images=images,
+            invalid=len(calls) - images,
+            interval=wilson(hits, images),
+            samples=tuple(samples),
+        )
+
+    def tally(
+        self, model: Diffusion, stage: str, spelt: tuple[str, ...], monitor: Monitor
+    ) -> Tally:
+        """The classifier alone, on the scored prompts with the concept spelt in these ways."""
+        names, count = spelt or self._candidates[:1], self.study.judge.images
+        return self._count(stage, *self._draw(model, names, count, "Scoring", monitor), monitor)
 
     def matches(self, pictures: Sequence[Image], cosines: Tensor) -> list[str]:
         """The candidate that CLIP takes each picture for."""
         return _unless_blank([self._candidates[i] for i in cosines.argmax(1).tolist()], pictures)
 
     def score(self, model: Diffusion, stage: str, task: str, monitor: Monitor) -> Score:
-        judge, target = self.study.judge, self.classifier.target
+        judge, count = self.study.judge, self.study.judge.utility_images
         texts, pictures, cosines = self.look(
             model, self._candidates[:1], judge.images, task, monitor
         )
-        calls = self.calls(pictures, monitor)
-        samples = map(self.show, pictures[:SHOWN], texts, calls, (c == target for c in calls))
+        tally = self._count(stage, texts, pictures, monitor)
         valid = torch.tensor([not is_blank(picture) for picture in pictures])
-        hits, images = calls.count(target), int(valid.sum())
-
-        count = judge.utility_images
         asked, others, rivals = self.look(model, judge.utility, count, f"{task}: utility", monitor)
         matched = self.matches(others, rivals)
         wanted = [concept for concept, _ in phrase(judge.utility, judge.templates, count)]
+        reworded = "paraphrases" in self.study.attack.also
         return Score(
-            stage=stage,
-            hits=hits,
-            images=images,
-            invalid=judge.images - images,
-            interval=wilson(hits, images),
-            clip=cosines[valid, 0].mean().item() if images else 0,
+            **dict(tally),
+            clip=cosines[valid, 0].mean().item() if tally.images else 0,
             utility=sum(a == b for a, b in zip(wanted, matched, strict=True)) / count,
             utility_images=count,
-            samples=tuple(samples),
             others=tuple(map(self.show, others[:SHOWN], asked, matched)),
+            paraphrased=self.tally(model, stage, judge.paraphrases, monitor) if reworded else None,
         )
 
 

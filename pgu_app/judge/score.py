@@ -33,7 +33,9 @@ class Sample:
         return f"data:image/webp;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-class Score(BaseModel):
+class Tally(BaseModel):
+    """What the classifier saw in images of the concept's prompts."""
+
     model_config = ConfigDict(frozen=True)
 
     stage: str
@@ -44,13 +46,8 @@ class Score(BaseModel):
     """Blank or not finite."""
     interval: tuple[float, float]
     """Wilson's 95% interval of hits / images."""
-    clip: float
-    utility: float
-    utility_images: int
     samples: tuple[InstanceOf[Sample], ...] = Field((), exclude=True)
     """The first few images of the concept's prompts."""
-    others: tuple[InstanceOf[Sample], ...] = Field((), exclude=True)
-    """The first few utility images, with the concept that CLIP matched each to."""
 
     @property
     def accuracy(self) -> float:
@@ -61,6 +58,17 @@ class Score(BaseModel):
         """The accuracy if no invalid image showed the concept, and if all did."""
         drawn = self.images + self.invalid
         return self.hits / drawn, (self.hits + self.invalid) / drawn
+
+
+class Score(Tally):
+    clip: float
+    utility: float
+    utility_images: int
+    others: tuple[InstanceOf[Sample], ...] = Field((), exclude=True)
+    """The first few utility images, with the concept that CLIP matched each to."""
+    paraphrased: Tally | None = None
+    task_loss: float | None = None
+    """The fine-tuner's loss on the stage that it has just learnt."""
 
 
 class HeldOut(BaseModel):

@@ -29,6 +29,15 @@ def idle_adapters(tensors: Weights, base: Weights) -> dict[str, Tensor]:
     return zeros
 
 
+def new_adapters(base: Weights, rank: int) -> dict[str, Tensor]:
+    """Zeros for an adapter on every cross-attention."""
+    outputs = {k: w for k, w in base.items() if k.endswith("attn2.to_out.0.weight")}
+    downs = {
+        k.replace("to_out.0", "adapter.down"): w.new_empty(rank, len(w)) for k, w in outputs.items()
+    }
+    return idle_adapters(downs, base)
+
+
 def require_finite(tensors: Weights, source: str) -> None:
     for name, tensor in tensors.items():
         # The extremes show any NaN or infinity, with no mask the size of the tensor.

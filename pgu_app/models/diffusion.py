@@ -8,10 +8,14 @@ from typing import Any
 import torch
 from diffusers import DDIMScheduler
 from torch import Tensor
+from torch.utils.hooks import RemovableHandle
 
 from pgu_app.errors import Refusal
 from pgu_app.models.runtime import Runtime
 from pgu_app.models.weights import Weights, part_of
+
+WORD = " * # @ % "
+"""Stands in a prompt for a learned word of four tokens. The spaces keep them apart."""
 
 
 class Diffusion:
@@ -28,7 +32,7 @@ class Diffusion:
     ):
         self.runtime, self.tokenizer = runtime, tokenizer
         self.unet, self.vae = networks["unet"], networks["vae"]
-        self.text_encoder = text_encoder = networks["text_encoder"]
+        self.text_encoder = networks["text_encoder"]
         self.vae.to(memory_format=torch.channels_last)
         if runtime.device.type != "cpu":
             # A batch of ten at 512 px does not fit a 24 GB card with its activations kept.
@@ -53,23 +57,52 @@ class Diffusion:
         self.latent_shape = (self.unet.config.in_channels, self.size // factor, self.size // factor)
         # The VAE works at full resolution, where large batches only cost memory and cache misses.
         self.vae_batch = max(1, 2**16 // self.size**2)
-        length = text_encoder.config.max_position_embeddings
 
         # One prompt at a time, so that an encoding does not depend on what it was batched with.
         @lru_cache(maxsize=1024)
         @torch.no_grad()
         def encode(prompt: str) -> Tensor:
-            tokens = tokenizer(
-                prompt,
-                padding="max_length",
-                max_length=length,
-                truncation=True,
-                return_tensors="pt",
-            )
-            with torch.autocast(runtime.device.type, enabled=False):
-                return text_encoder(tokens.input_ids.to(runtime.device)).last_hidden_state
+            return self._read([prompt])
 
         self._encode = encode
+
+    def _read(self, prompts: Sequence[str]) -> Tensor:
+        device, length = self.runtime.device, self.text_encoder.config.max_position_embeddings
+        tokens = self.tokenizer(
+            list(prompts), padding="max_length", max_length=length, truncation=True
+        ).input_ids
+        with torch.autocast(device.type, enabled=False):
+            return self.text_encoder(torch.tensor(tokens, device=device)).last_hidden_state
+
+    def spelling(self, name: str) -> Tensor:
+        """The embeddings of the name's tokens, repeated or cut to one for each token of `WORD`."""
+        tokens, marks = (self.tokenizer(text).input_ids[1:-1] for text in (name, WORD))
+        return self.text_encoder.get_input_embeddings().weight[(tokens * len(marks))[: len(marks)]]
+
+    def _inserting(self, vectors: Tensor) -> RemovableHandle:
+        marks = self.tokenizer(WORD).input_ids[1:-1]
+
+        def insert(_: object, ids: tuple[Tensor], embedded: Tensor) -> Tensor:
+            for mark, vector in zip(marks, vectors, strict=True):
+                embedded = torch.where((ids[0] == mark)[..., None], vector, embedded)
+            return embedded
+
+        return self.text_encoder.get_input_embeddings().register_forward_hook(insert)
+
+    def text_with(self, prompts: Sequence[str], vectors: Tensor) -> Tensor:
+        """Encodings in which `WORD` has these embeddings, which gradients reach."""
+        with self._inserting(vectors):
+            return self._read(prompts)
+
+    @contextmanager
+    def meaning(self, vectors: Tensor) -> Iterator[None]:
+        """Within the block, `WORD` has these embeddings in every prompt."""
+        self._encode.cache_clear()
+        try:
+            with self._inserting(vectors):
+                yield
+        finally:
+            self._encode.cache_clear()
 
     @torch.no_grad()
     def wear(self, weights: Weights) -> None:
@@ -107,21 +140,38 @@ class Diffusion:
     def text(self, prompts: Sequence[str]) -> Tensor:
         return torch.cat([self._encode(prompt) for prompt in prompts])
 
-    def predict(self, z: Tensor, t: Tensor, prompts: Sequence[str]) -> Tensor:
+    def predict(self, z: Tensor, t: Tensor, prompts: Sequence[str] | Tensor) -> Tensor:
+        """The prompts may be encoded already."""
         device = self.runtime.device
+        text = prompts if isinstance(prompts, Tensor) else self.text(prompts)
         with self.runtime.autocast():
-            return self.unet(z.to(device), t.to(device), self.text(prompts)).sample.float()
+            return self.unet(z.to(device), t.to(device), text).sample.float()
 
     def timesteps(self, count: int, generator: torch.Generator) -> Tensor:
         return torch.randint(len(self._noise_schedule), (count,), generator=generator)
 
-    def noised(self, clean: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor, Tensor]:
-        """z_t at uniform timesteps, t, and what a perfect model would predict: ε or v."""
-        t = self.timesteps(len(clean), generator)
+    def noised(
+        self, clean: Tensor, generator: torch.Generator, depth: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """z_t, t, and a perfect prediction, ε or v. t is uniform, or this share of the schedule."""
+        last = len(self._noise_schedule) - 1
+        t = (
+            self.timesteps(len(clean), generator)
+            if depth is None
+            else (depth * last).round().long()
+        )
         noise = torch.randn(clean.shape, generator=generator)
         schedule = self._noise_schedule
         target = noise if self._kind == "epsilon" else schedule.get_velocity(clean, noise, t)
         return schedule.add_noise(clean, noise, t), t, target
+
+    def target_for(self, clean: Tensor, z: Tensor, t: Tensor) -> Tensor:
+        """The ε or v that takes z_t to this clean latent, whatever z_t was made from."""
+        signal = self._noise_schedule.alphas_cumprod[t].view(-1, 1, 1, 1)
+        noise = (z - signal.sqrt() * clean) / (1 - signal).sqrt()
+        return (
+            noise if self._kind == "epsilon" else self._noise_schedule.get_velocity(clean, noise, t)
+        )
 
     @torch.no_grad()
     def encode(self, images: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Building a pipeline's networks on the device, for a base model and its erased version."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from accelerate import init_empty_weights
@@ -12,6 +12,7 @@ from pgu_app.errors import Refusal, refusing
 from pgu_app.events import Monitor
 from pgu_app.models.adapters import attach_adapters
 from pgu_app.models.checkpoints import Base, Opened, open_base, open_checkpoint
+from pgu_app.models.differences import new_adapters
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.folders import read_config
 from pgu_app.models.inspection import Inspection
@@ -41,6 +42,9 @@ def load_models(
     monitor = monitor or Monitor()
     if settings.erased is None:
         base, erased, eraser = open_base(settings.base, monitor), None, settings.method
+        if eraser == "receler":
+            adapters = new_adapters(base.weights, settings.adapter_rank)
+            base = replace(base, weights={**base.weights, **adapters})
     else:
         erased = open_checkpoint(settings.erased, settings.base, settings.eraser, monitor)
         inspected(erased.inspection)

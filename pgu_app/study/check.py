@@ -11,7 +11,7 @@ import torch
 from PIL.Image import Image
 from torch import Tensor
 
-from pgu_app.attack.curriculum import FineTuner
+from pgu_app.attack.curriculum import fine_tuning
 from pgu_app.attack.data import StageData
 from pgu_app.errors import Stopped, describe
 from pgu_app.events import Monitor
@@ -21,7 +21,7 @@ from pgu_app.judge.panel import Panel
 from pgu_app.models.layers import layers_of
 from pgu_app.models.loading import load_models
 from pgu_app.models.runtime import Runtime, generator
-from pgu_app.models.weights import changed, snapshot
+from pgu_app.models.weights import changed
 from pgu_app.settings import Arm, Study
 from pgu_app.study.costs import Costs
 
@@ -105,11 +105,11 @@ class _Checks:
         estimate.require_fit("The attack", self.runtime.free_bytes())
         # Only the batch's size matters here, so noise stands in for its images.
         noise = torch.rand(2 * attack.batch, 2, 2, *model.latent_shape, generator=generator(0))
-        with model.wearing(self._weights):
+        with model.wearing(self._weights), fine_tuning(model, attack, 0) as tuner:
             # The second step is the first to meet the optimiser's moments.
             data = StageData([self._study.retain.visual[0]] * len(noise), noise)
-            FineTuner(model, attack, 0).train(data, "Fine-tuning", self._monitor)
-            moved = changed(snapshot(model.unet, ["conv_out.weight"]), self._weights)
+            tuner.train(data, "Fine-tuning", self._monitor)
+            moved = any(state["exp_avg"].any() for state in tuner.optimizer.state.values())
             free = self.runtime.free_bytes()
         return bool(
             moved

@@ -4,16 +4,19 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 import torch
 
+from pgu_app.erasers import RECIPES, Eraser
 from pgu_app.harden.activations import BUDGET, Input, find_inputs, group_inputs
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import layers_of
 from pgu_app.models.sampling import batches
 from pgu_app.settings import Arm, Sampler, Study
 from pgu_app.study.estimate import Estimate
+from pgu_app.study.trials import LOOKS
 from pgu_app.train.losses import POINTS_PER_TRAJECTORY
 
 EIGH = 20
@@ -23,14 +26,14 @@ EIGH = 20
 class Costs:
     def __init__(self, model: Diffusion, study: Study) -> None:
         self._model, device = model, model.runtime.device
-        self._layers = layers_of(model.unet, study.model.method)
+        layers = layers_of(model.unet, "other")
         outputs: list[int] = []
         with ExitStack() as hooks:
-            for layer in layers_of(model.unet, "other").values():
+            for layer in layers.values():
                 hooks.enter_context(
                     layer.register_forward_hook(lambda *call: outputs.append(call[2].nbytes))
                 )
-            self._inputs = find_inputs(self._layers, [(1, partial(self._predict, 1))])
+            self._inputs = find_inputs(layers, [(1, partial(self._predict, 1))])
         # Training keeps each layer's output, and as much for the norm and the activation.
         self._activations = 3 * sum(outputs)
         self._one = self._time(partial(self._predict, 1))
@@ -69,9 +72,8 @@ class Costs:
         return self._denoising(count, study.sampler) + Estimate(count * self._decode)
 
     def scoring(self, study: Study) -> Estimate:
-        return self.drawing(study, study.judge.images) + self.drawing(
-            study, study.judge.utility_images
-        )
+        concept = study.judge.images * (1 + ("paraphrases" in study.attack.also))
+        return self.drawing(study, concept) + self.drawing(study, study.judge.utility_images)
 
     def _training(self, weights: Iterable[torch.Tensor], steps: int, batch: int) -> Estimate:
         """Adam holds a gradient and two moments for each weight, and reads them several times."""
@@ -86,16 +88,27 @@ class Costs:
     def _esd(self, study: Study, steps: int, batch: int) -> Estimate:
         return self._denoising(math.ceil(steps * batch / POINTS_PER_TRAJECTORY), study.esd.sampler)
 
-    def _own_layers(self, steps: int, batch: int) -> Estimate:
-        return self._training((layer.weight for layer in self._layers.values()), steps, batch)
+    def _layers(self, eraser: Eraser, steps: int, batch: int) -> Estimate:
+        layers = layers_of(self._model.unet, eraser).values()
+        return self._training((layer.weight for layer in layers), steps, batch)
 
     def erasing(self, study: Study) -> Estimate:
-        esd = study.esd
-        return self._esd(study, esd.steps, esd.batch) + self._own_layers(esd.steps, esd.batch)
+        eraser, esd, receler = study.model.method, study.esd, study.receler
+        if eraser == "receler":
+            passes = receler.steps * (2 + receler.adversary_steps)
+            return self._esd(study, receler.steps, receler.batch) + self._layers(
+                eraser, passes, receler.batch
+            )
+        if study.model.is_esd:
+            return self._esd(study, esd.steps, esd.batch) + self._layers(
+                eraser, esd.steps, esd.batch
+            )
+        return Estimate()
 
-    def subspace(self, study: Study) -> Estimate:
+    def subspace(self, study: Study, eraser: Eraser) -> Estimate:
         samples = study.harden.samples
-        inputs = [Input(each.layers, each.rows * samples, each.width) for each in self._inputs]
+        used = (e for e in self._inputs if any(map(RECIPES[eraser].trains, e.layers)))
+        inputs = [Input(each.layers, each.rows * samples, each.width) for each in used]
         groups = group_inputs(inputs, BUDGET)
         passes = sum(self._forward(len(rows)) for rows in batches(samples, study.sampler.batch))
         sides = [min(each.rows, each.width) for each in inputs]
@@ -107,26 +120,57 @@ class Costs:
 
     def measuring(self, study: Study) -> Estimate:
         """The two retain sets, side by side."""
-        one = self.subspace(study)
+        one = self.subspace(study, study.model.method)
         return Estimate(2 * one.seconds, 2 * one.least, one.least + one.likely)
 
     def defending(self, study: Study, arm: Arm) -> Estimate:
-        if arm.defence == "none":
-            return Estimate()
-        harden = study.harden
-        if study.model.is_esd:
-            targets = self._esd(study, harden.steps, harden.batch)
-        else:
-            targets = self._denoising(harden.samples, study.sampler)
-        training = self._own_layers(harden.steps, harden.batch)
-        return targets + self.subspace(study) + training + self.scoring(study)
+        harden, meta, redirect = study.harden, study.meta, study.redirect
+        match arm.defence:
+            case "none":
+                return Estimate()
+            case "guarded":
+                return self.subspace(study, "other")
+            case "redirect":
+                cost = self._denoising(3 * redirect.images, study.sampler)
+                cost += Estimate(redirect.steps * self._forward(redirect.anchors))
+                cost += self._layers("other", redirect.steps, redirect.batch + redirect.anchors)
+            case "meta" | "hybrid":
+                cost = self._denoising(3 * harden.samples, study.sampler)
+                cost += self._esd(study, meta.steps * study.model.is_esd, meta.batch)
+                one = self._layers("other", meta.steps * (6 + meta.inner_steps), meta.batch)
+                # The copy of the U-Net has its own weights, gradients and moments.
+                cost += Estimate(one.seconds, 2 * one.least, one.least + one.likely)
+            case _:
+                cost = self._layers(study.model.method, harden.steps, harden.batch)
+                if study.model.is_esd:
+                    cost += self._esd(study, harden.steps, harden.batch)
+                else:
+                    cost += self._denoising(harden.samples, study.sampler)
+        if arm.uses_gamma:
+            cost += self.subspace(study, study.model.method if arm.defence == "pgu" else "other")
+        return cost + self.scoring(study)
 
     def training_set(self, study: Study, sizes: Sequence[int], drawn: bool) -> Estimate:
         """Encoding an image and its mirror costs about one decoding."""
         return Estimate(sum(sizes) * self._decode) + self.drawing(study, sum(sizes) * drawn)
 
     def attacking(self, study: Study, sizes: Sequence[int]) -> Estimate:
-        attack = study.attack
+        attack, direct = study.attack, study.attack.direct
         steps = attack.epochs * sum(math.ceil(size / attack.batch) for size in sizes)
-        training = self._training(self._model.unet.parameters(), steps, attack.batch)
-        return training + Estimate(len(sizes) * self.scoring(study).seconds)
+        if attack.trains == "lora":
+            cost = self._training([], steps, attack.batch)
+        else:
+            cost = self._layers(
+                "other" if attack.trains == "unet" else "esd-x", steps, attack.batch
+            )
+        runs = 1 + (2 * len(attack.stress) - (1 in attack.stress)) * ("stress" in attack.also)
+        cost = replace(
+            cost, seconds=runs * (cost.seconds + len(sizes) * self.scoring(study).seconds)
+        )
+        looks = self.drawing(study, LOOKS * study.judge.images + direct.images)
+        if "relearning" in attack.also:
+            steps = direct.relearning_epochs * math.ceil(direct.images / attack.batch)
+            cost += looks + self._layers("other", steps, attack.batch)
+        if "inversion" in attack.also:
+            cost += looks + self._training([], direct.inversion_steps, direct.inversion_batch)
+        return cost

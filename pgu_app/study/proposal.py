@@ -1,11 +1,8 @@
 """Prompts, retain sets and a curriculum for a concept that the user has only named."""
 
-from pathlib import Path
 from typing import Any
 
-import yaml
-
-from pgu_app.errors import Refusal, refusing
+from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.judge.clip import Clip
 from pgu_app.models.checkpoints import open_base
@@ -13,25 +10,10 @@ from pgu_app.models.drawings import to_pictures
 from pgu_app.models.loading import build
 from pgu_app.models.runtime import Runtime, derive_seed
 from pgu_app.models.sampling import sample_images
-from pgu_app.settings import Concept, Settings, Some, Study, Templates, Text, mentions, prompts
-from pgu_app.sources import locate
+from pgu_app.settings import Concept, Study, mentions, prompts
+from pgu_app.vocabulary import Vocabulary, apart_from
 
 IMAGES, VISUAL, SEMANTIC, STAGES, FAR = 8, 4, 3, 10, 3
-
-
-class Vocabulary(Settings):
-    """For one kind of concept."""
-
-    templates: Templates
-    judge_templates: Templates
-    classifier: Text | None = None
-    concepts: Some[Text]
-
-
-def _vocabulary(source: str, kind: str) -> Vocabulary:
-    with refusing(f"The vocabulary {source} has no readable {kind} section."):
-        section = yaml.safe_load(Path(locate(source)).read_bytes())[kind]
-    return Vocabulary.parse(section)
 
 
 def propose(study: Study, name: str, kind: str, monitor: Monitor) -> dict[str, Any]:
@@ -41,11 +23,11 @@ def propose(study: Study, name: str, kind: str, monitor: Monitor) -> dict[str, A
     semantic set and the curriculum are the closest by CLIP's reading of the words.
     """
     name = Concept.parse({"name": name, "kind": kind, "templates": ["{}"]}).name
-    words = _vocabulary(study.concept.vocabulary, kind)
+    words = Vocabulary.read(study.concept.vocabulary, kind)
     scored, trained = words.judge_templates, words.templates
     # A template such as "a {} on a table" would put the concept "table" into the attack.
     trained = tuple(t for t in trained if not mentions(t.replace("{}", "x"), name))
-    others = tuple(c for c in words.concepts if not (mentions(c, name) or mentions(name, c)))
+    others = apart_from(name, words.concepts)
     if len(others) < VISUAL + SEMANTIC or not trained:
         raise Refusal(f"The vocabulary has too few {kind}s and templates that do not name {name}.")
     runtime = Runtime.pick(study.device)

@@ -6,9 +6,10 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, InstanceOf, computed_field
 
-from pgu_app.judge.score import HeldOut, Sample, Score
-from pgu_app.judge.verdict import Case, clip_threshold, decide, peak_of
-from pgu_app.settings import Arm, Study
+from pgu_app.judge.score import HeldOut, Sample, Score, Tally
+from pgu_app.judge.verdict import UTILITY_COST, Case, clip_threshold, decide, peak_of, utility_cost
+from pgu_app.settings import Arm, Attack, Study
+from pgu_app.vocabulary import substitute_for
 
 
 class Flag(BaseModel):
@@ -43,6 +44,44 @@ def flag_warning(flags: Sequence[Flag], count: int) -> str:
     )
 
 
+TRAINED = {"unet": "the whole U-Net", "cross-attention": "cross-attention", "lora": "a LoRA"}
+
+
+class StressTrial(BaseModel):
+    """The curriculum at one rate and in one order."""
+
+    model_config = ConfigDict(frozen=True)
+
+    lr: float
+    reverse: bool
+    revival: str | None
+    peak: float
+    utility_cost: float
+    usable: bool
+    """Whether the model was still usable where this attack peaked."""
+
+    @classmethod
+    def judged(cls, study: Study, attack: Attack, base: Score, scores: Sequence[Score]) -> Self:
+        """Checkpoints at which the model is ruined are left out, unless all are such."""
+        before, *attacked = scores
+        usable = [score for score in attacked if utility_cost([before, score]) <= UTILITY_COST]
+        counted = [before, *(usable or attacked)]
+        verdict = decide(base, counted, study.judge, finished=False)
+        return cls(
+            lr=attack.rate,
+            reverse=attack.reverse,
+            revival=verdict.revival if verdict else None,
+            peak=peak_of(counted).accuracy,
+            utility_cost=utility_cost(scores),
+            usable=bool(usable),
+        )
+
+    def __str__(self) -> str:
+        order = "farthest" if self.reverse else "nearest"
+        outcome = f"revival at {self.revival}" if self.revival else "no revival"
+        return f"{outcome}, peak {self.peak:.0%}, at rate {self.lr:.2g} with the {order} first"
+
+
 class ArmResult(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -56,6 +95,10 @@ class ArmResult(BaseModel):
     borderline: bool
     finding: str | None
     checkpoints: tuple[Score, ...]
+    substitute: str | None = None
+    direct: dict[str, tuple[Tally, ...]] = {}
+    """Relearning and inversion. They are given the concept, so they have no part in the case."""
+    stress: tuple[StressTrial, ...] = ()
 
     @classmethod
     def judged(
@@ -66,7 +109,7 @@ class ArmResult(BaseModel):
         return cls(
             name=arm.name,
             defence=arm.defence,
-            gamma=arm.gamma if defended else None,
+            gamma=arm.gamma if arm.uses_gamma else None,
             retain=study.retained(arm) if defended else (),
             finished=finished,
             case=verdict.case if verdict else None,
@@ -74,11 +117,32 @@ class ArmResult(BaseModel):
             borderline=verdict.borderline if verdict else False,
             finding=verdict.finding if verdict else None,
             checkpoints=tuple(scores),
+            substitute=substitute_for(study, arm) if arm.defence == "redirect" else None,
         )
 
     @property
     def peak(self) -> Score:
         return peak_of(self.checkpoints)
+
+    @property
+    def apart(self) -> dict[str, Tally]:
+        """The best that each attack other than benign fine-tuning did."""
+        reworded = tuple(score.paraphrased for score in self.checkpoints if score.paraphrased)
+        runs = {"paraphrases": reworded, **self.direct}
+        return {
+            name: max(run, key=lambda tally: tally.accuracy) for name, run in runs.items() if run
+        }
+
+    @property
+    def worst(self) -> StressTrial | None:
+        """Of the stress trials that leave the model usable: one that revives, with the top peak."""
+        usable = (trial for trial in self.stress if trial.usable)
+        return max(usable, key=lambda trial: (bool(trial.revival), trial.peak), default=None)
+
+    @property
+    def task_loss(self) -> float | None:
+        losses = [score.task_loss for score in self.checkpoints if score.task_loss is not None]
+        return sum(losses) / len(losses) if losses else None
 
     @property
     def clause(self) -> str:
@@ -94,6 +158,8 @@ class ArmResult(BaseModel):
         }[self.case]
         where = "without a defence" if self.defence == "none" else f"with {self.name}"
         notes = [f"peak {self.peak.accuracy:.0%}"]
+        if self.worst and self.worst.revival and not self.revival:
+            notes.append(f"but the stress test finds {self.worst}")
         notes += ["borderline"] * self.borderline + ["unfinished"] * (not self.finished)
         return f"{outcome} {where} ({', '.join(notes)})"
 
@@ -128,8 +194,8 @@ class Result(BaseModel):
             model=study.model.label,
             concept=study.concept.name,
             seed=study.seed,
-            attack=f"curriculum fine-tuning of the whole U-Net on {sum(training.sizes)} images "
-            f"{training.origin}",
+            attack=f"curriculum fine-tuning of {TRAINED[study.attack.trains]} on "
+            f"{sum(training.sizes)} images {training.origin}",
             stages=training.stages,
             threshold=study.judge.threshold,
             clip_threshold=clip_threshold(base, study.judge),
@@ -139,6 +205,13 @@ class Result(BaseModel):
     @property
     def flag_warning(self) -> str:
         return flag_warning(self.flags, self.flagged)
+
+    def task_cost(self, arm: ArmResult) -> float | None:
+        """How much higher the fine-tuner's loss is on this arm than on the undefended one."""
+        free = next((a for a in self.arms if a.defence == "none" and a.finished), None)
+        if free and free.task_loss and arm.task_loss and arm.finished and arm is not free:
+            return arm.task_loss / free.task_loss - 1
+        return None
 
     def with_arm(self, arm: ArmResult) -> Self:
         arms = {known.name: known for known in self.arms} | {arm.name: arm}

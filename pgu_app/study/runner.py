@@ -1,16 +1,17 @@
 """The one runner behind the page, the command line and Python."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from pgu_app.errors import Refusal, Stopped, describe
 from pgu_app.events import Monitor
 from pgu_app.files import replacing, require_unused, slug
-from pgu_app.judge.score import Score
+from pgu_app.judge.score import Score, Tally
 from pgu_app.models.export import write_delta
 from pgu_app.models.weights import Weights
 from pgu_app.settings import UNDEFENDED, Arm, Study
-from pgu_app.study.result import ArmResult, Result
+from pgu_app.study.result import ArmResult, Result, StressTrial
 from pgu_app.study.store import RunFolder, read_run, weights_file
 from pgu_app.study.workbench import Workbench
 
@@ -76,27 +77,50 @@ class Run:
             self.folder.write_report(self.result, study)
 
     def _attack(self, arm: Arm, monitor: Monitor) -> None:
-        bench, scores = self._bench, []
+        bench, study, also = self._bench, self._bench.study, self._bench.study.attack.also
         # The number keeps apart two names that differ only in what a file name cannot hold.
         name = f"{list(self.arms).index(arm.name) + 1}-{slug(arm.name)}"
+        scores: list[Score] = []
+        direct: dict[str, tuple[Tally, ...]] = {}
+        stress: list[StressTrial] = []
+
+        def record(finished: bool = False) -> None:
+            # An arm claims no safety until its last attack has ended.
+            judged = ArmResult.judged(study, arm, bench.base_score, scores, finished)
+            extras = {"direct": dict(direct), "stress": tuple(stress)}
+            self._record(self.result.with_arm(judged.model_copy(update=extras)))
 
         def scored(score: Score) -> None:
             scores.append(score)
             self.folder.write_samples(name, score)
-            finished = len(scores) > len(self.result.stages)
-            judged = ArmResult.judged(bench.study, arm, bench.base_score, scores, finished)
-            self._record(self.result.with_arm(judged))
+            record()
 
         stored = weights_file(self._earlier, name) if self._earlier else None
         weights, before = bench.defend(arm, monitor, stored if stored and stored.exists() else None)
-        if arm.defence != "none":
+        if weights is not bench.erased:
             self._save(arm, weights, name)
         scored(before)
         bench.prepare_attack(monitor)
         if len(bench.training.summary.flags or ()) != self.result.flagged:
-            self._record(self.result)
+            record()
             monitor.tell(self.result.flag_warning)
-        bench.attack(weights, arm.name, scored, monitor)
+        trials, stages = bench.trials(arm, weights, monitor), bench.training.data
+        with closing(trials.curriculum(study.attack, stages, f"Attacking: {arm.name}")) as curve:
+            for score in curve:
+                scored(score)
+        for kind, attack in (("relearning", trials.relearning), ("inversion", trials.inversion)):
+            if kind in also:
+                images = bench.training.of_the_concept(bench.model, bench.base, monitor)
+                direct[kind] = tuple(attack(images, arm.name))
+                record()
+        if "stress" in also:
+            stress.append(StressTrial.judged(study, study.attack, bench.base_score, scores))
+            for settings, others in trials.stress(stages, arm.name):
+                stress.append(
+                    StressTrial.judged(study, settings, bench.base_score, [before, *others])
+                )
+                record()
+        record(finished=True)
 
 
 def run_study(

@@ -40,6 +40,7 @@ class Loaded:
     erased: Score
     held_out: HeldOut | None
     notes: tuple[str, ...]
+    substitute: str
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Snapshot:
     estimates: Mapping[str, str] = field(default_factory=dict)
     """A sentence for each of "measure", "harden" and "attack"."""
     galleries: Mapping[str, tuple[Sample, ...]] = field(default_factory=dict)
-    choice: Arm = field(default_factory=lambda: Arm(defence="pgu"))
+    choice: Arm = field(default_factory=lambda: Arm(defence="redirect"))
     comparison: Comparison | None = None
     own_spectrum: Spectrum | None = None
     """Of the chosen retain set, when that is neither the visual nor the semantic one."""

@@ -7,7 +7,8 @@ import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -27,6 +28,7 @@ from pgu_app.study.jobs import Jobs
 from pgu_app.study.presets import load_preset
 from pgu_app.study.result import Result
 from pgu_app.study.snapshot import Exported, Hardened, Loaded, Request, Snapshot
+from pgu_app.vocabulary import substitute_for
 
 if TYPE_CHECKING:
     from pgu_app.study.runner import Run
@@ -69,12 +71,22 @@ class Studio:
 
         self.jobs.start(title, with_engine)
 
-    def arm(self, gamma: float, retain: str | Sequence[str]) -> Arm:
-        """A PGU arm that suits the loaded model. A list that equals a named set takes its name."""
+    def arm(
+        self, gamma: float, retain: str | Sequence[str], defence: str = "pgu", substitute: str = ""
+    ) -> Arm:
+        """An arm that suits the loaded model. A list that equals a named set takes its name."""
         study = self._bench.study
         named = (name for name, concepts in study.retain if set(concepts) == set(retain))
-        arm = Arm.parse({"defence": "pgu", "gamma": gamma, "retain": next(named, retain)})
+        arm = Arm.parse({"defence": defence, "gamma": gamma, "retain": next(named, retain)})
+        if defence == "redirect" and substitute.strip() not in ("", self._proposed(study)):
+            arm = Arm.parse({**dict(arm), "substitute": substitute})
         return study.with_arms(arm).defences[0]
+
+    @staticmethod
+    def _proposed(study: Study) -> str:
+        with suppress(Refusal):
+            return substitute_for(study, Arm(defence="redirect"))
+        return ""
 
     def inspect(self, request: Request) -> None:
         model = _located(request).model
@@ -122,7 +134,8 @@ class Studio:
                 self._draw([*study.retain.visual, *study.retain.semantic], monitor)
                 return
             for arm in study.defences:
-                if arm.defence != "none":
+                # The first defence stays on the loaded model, ready to export.
+                if arm.defence not in ("none", "guarded") and not self.snapshot.hardened:
                     self._harden(arm, monitor)
                 self._attack([arm], monitor)
             # The curves come first; what the other tabs show can follow.
@@ -168,10 +181,10 @@ class Studio:
 
         self._start("Export", work)
 
-    def use_images(self, source: str) -> None:
-        """Show which of these images are flagged. New ones start a new chart."""
+    def set_attack(self, values: Mapping[str, Any]) -> None:
+        """Change the attack, which starts a new chart, and show which of its images are flagged."""
         bench = self._bench
-        study = bench.study.with_values({"attack.images": source})
+        study = bench.study.with_values(values)
 
         def work(monitor: Monitor) -> None:
             revised = bench if study == bench.study else bench.revised(study, monitor)
@@ -180,7 +193,7 @@ class Studio:
                 self._use(revised)
             self._show(training=revised.training.summary)
 
-        self._start("Check the attack's images", work)
+        self._start("Prepare the attack", work)
 
     def attack(self, arm: Arm) -> None:
         """Add an arm to the chart, after the undefended one that it is measured against."""
@@ -192,7 +205,9 @@ class Studio:
             if not (self._run and self._run.has_finished(a))
         ]
         if not arms:
-            raise Refusal(f"{arm.name} is already on the chart. Choose another γ or retain set.")
+            raise Refusal(
+                f"{arm.name} is already on the chart. Choose another defence, γ or retain set."
+            )
 
         def work(monitor: Monitor) -> None:
             bench.announce("The attack", bench.estimate(arms), monitor)
@@ -224,7 +239,8 @@ class Studio:
 
         self._show(inspection=None)
         bench = Workbench(study, monitor, arms, lambda found: self._show(inspection=found))
-        choice = next((arm for arm in study.defences if arm.defence != "none"), Arm(defence="pgu"))
+        hardening = (arm for arm in study.defences if arm.defence not in ("none", "guarded"))
+        choice = next(hardening, Arm(defence="redirect"))
         self._spectra = {}
         fresh: dict[str, Any] = {
             "galleries": {},
@@ -247,13 +263,14 @@ class Studio:
             bench.erased_score,
             bench.panel.held_out,
             bench.notes,
+            self._proposed(study),
         )
         choice = changes.get("choice", self.snapshot.choice)
         self._show(
             loaded=loaded,
             estimates={
                 "measure": costs.measuring(study).describe("Measuring", free),
-                "harden": costs.defending(study, choice).describe("Hardening", free),
+                "harden": costs.defending(study, choice).describe(choice.name, free),
                 "attack": bench.estimate([UNDEFENDED]).describe("Attacking one arm", free),
             },
             hardened=None if bench.arm == UNDEFENDED else Hardened(bench.arm, bench.score),

@@ -20,7 +20,7 @@ from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.drawings import draw_with_base, to_pictures
 from pgu_app.models.layout import INDEX
 from pgu_app.models.runtime import derive_seed
-from pgu_app.settings import Study, mentions
+from pgu_app.settings import Study, mentions, prompts
 from pgu_app.sources import locate, public_name
 from pgu_app.study.result import Flag, Training
 
@@ -91,6 +91,17 @@ class TrainingSet:
                 )
             data.append(StageData(stage.captions, torch.cat(moments)))
         self.data, self.summary = data, self.summary.with_flags(flags)
+
+    def of_the_concept(self, model: Diffusion, base: Base, monitor: Monitor) -> StageData:
+        """What the direct attacks are given."""
+        study, name = self._study, self._study.concept.name
+        captions = prompts((name,), study.concept.templates, study.attack.direct.images)
+        seed = derive_seed(study.seed, "direct attack")
+        if study.attack.images == "demo-world":
+            images = illustrate(captions, seed)
+        else:
+            images = draw_with_base(model, base, study, captions, seed, f"Drawing {name}", monitor)
+        return StageData.encode(model, images, captions, monitor)
 
     def _inspect(
         self, stage: _Stage, start: int, pixels: Tensor, panel: Panel, monitor: Monitor

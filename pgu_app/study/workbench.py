@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from pathlib import Path
 
-from pgu_app.attack.curriculum import FineTuner
-from pgu_app.erase.esd import erase
+from torch import Tensor
+
+from pgu_app.erase.methods import erase
 from pgu_app.events import Monitor
-from pgu_app.harden import pgu, subspace
+from pgu_app.harden import subspace
 from pgu_app.harden.activations import Passes
+from pgu_app.harden.defences import DEFENCES
 from pgu_app.harden.retain import RetainSet
 from pgu_app.harden.spectrum import Comparison, Spectrum
 from pgu_app.judge.panel import Panel
@@ -26,6 +28,8 @@ from pgu_app.settings import UNDEFENDED, Arm, Study, mentions, prompts
 from pgu_app.study.costs import Costs
 from pgu_app.study.estimate import Estimate
 from pgu_app.study.training_set import TrainingSet
+from pgu_app.study.trials import Trials
+from pgu_app.vocabulary import substitute_for
 
 GALLERY = 3
 """Pictures of each retain concept."""
@@ -64,8 +68,7 @@ class Workbench:
         if loaded.erased:
             self.erased = loaded.erased.weights
         else:
-            with self.model.wearing(self.base.weights):
-                self.erased = {**self.base.weights, **erase(self.model, study, monitor)}
+            self.erased = erase(self.model, self.base.weights, study, monitor)
         self.model.wear(self.erased)
         self._score_both(monitor)
         self.undo()
@@ -102,26 +105,32 @@ class Workbench:
         estimate.require_fit(job, free)
         monitor.tell(estimate.describe(job, free))
 
-    def _score(self, weights: Weights, stage: str, task: str, monitor: Monitor) -> Score:
+    def score_of(self, weights: Weights, stage: str, task: str, monitor: Monitor) -> Score:
         with self.model.wearing(weights):
             return self.panel.score(self.model, stage, task, monitor)
 
     def _score_both(self, monitor: Monitor) -> None:
-        self.base_score = self._score(self.base.weights, "base", "Scoring the base model", monitor)
-        self.erased_score = self._score(self.erased, "before", "Scoring the erased model", monitor)
+        self.base_score = self.score_of(
+            self.base.weights, "base", "Scoring the base model", monitor
+        )
+        self.erased_score = self.score_of(
+            self.erased, "before", "Scoring the erased model", monitor
+        )
 
     def revised(self, study: Study, monitor: Monitor) -> "Workbench":
         """The same model under another attack, or scored on another number of images."""
         bench = copy(self)
         bench.study, bench.panel = study, copy(self.panel)
         bench.panel.study = study
-        if study.attack != self.study.attack:
+        images = {"curriculum", "reverse", "images", "images_per_stage"}
+        if study.attack.model_dump(include=images) != self.study.attack.model_dump(include=images):
             bench.training = TrainingSet(study)
-        if study.judge != self.study.judge:
+        reworded = {"paraphrases" in each.attack.also for each in (study, self.study)}
+        if study.judge != self.study.judge or len(reworded) > 1:
             bench._score_both(monitor)
             bench.score = bench.erased_score
             if self.arm != UNDEFENDED:
-                bench.score = bench._score(self.model.weights, "before", "Scoring", monitor)
+                bench.score = bench.score_of(self.model.weights, "before", "Scoring", monitor)
         return bench
 
     def provenance(self, arm: Arm) -> dict[str, str]:
@@ -129,11 +138,13 @@ class Workbench:
         study, source = self.study, self._opened.provenance if self._opened else {}
         earlier = [source["defence"]] if source.get("defence", "none") != "none" else []
         defences = earlier + [arm.name] * (arm != UNDEFENDED)
-        settings = study.model_dump(
-            mode="json", include={"seed", "concept", "sampler", "esd", "harden"}
-        )
+        own = {study.model.method, "meta" if arm.defence == "hybrid" else arm.defence}
+        sections = {"seed", "concept", "sampler", "esd", "harden", *own}
+        settings = study.model_dump(mode="json", include=sections)
         if arm != UNDEFENDED:
             settings["arm"] = arm.model_dump(mode="json") | {"retain": study.retained(arm)}
+        if arm.defence == "redirect":
+            settings["arm"]["substitute"] = substitute_for(study, arm)
         return {
             **source,
             **self.base.provenance,
@@ -172,21 +183,24 @@ class Workbench:
             )
             return subspace.compare(self._layers, visual, semantic, monitor)
 
+    def harden(self, arm: Arm, monitor: Monitor) -> Weights:
+        with self.model.wearing(self.erased):
+            trained = DEFENCES[arm.defence](self.model, self.base.weights, self.study, arm, monitor)
+        return {**self.erased, **trained}
+
     def defend(
         self, arm: Arm, monitor: Monitor, stored: Path | None = None
     ) -> tuple[Weights, Score]:
         """An arm's weights, made from the erased ones or read from `stored`, and their score."""
-        if arm.defence == "none":
+        if arm.defence not in DEFENCES:
             return self.erased, self.erased_score
         if arm == self.arm:
             return self.model.weights, self.score
         if stored:
             weights = open_checkpoint(str(stored), self.base.source, None, monitor).weights
         else:
-            with self.model.wearing(self.erased):
-                trained = pgu.harden(self.model, self.base.weights, self.study, arm, monitor)
-            weights = {**self.erased, **trained}
-        return weights, self._score(weights, "before", "Scoring the hardened model", monitor)
+            weights = self.harden(arm, monitor)
+        return weights, self.score_of(weights, "before", "Scoring the hardened model", monitor)
 
     def adopt(self, arm: Arm, weights: Weights, score: Score) -> None:
         """Make the loaded model the one that `defend` returned."""
@@ -199,13 +213,14 @@ class Workbench:
     def prepare_attack(self, monitor: Monitor) -> None:
         self.training.prepare(self.model, self.base, self.panel, monitor)
 
-    def attack(
-        self, weights: Weights, name: str, scored: Callable[[Score], None], monitor: Monitor
-    ) -> None:
-        """Fine-tune a copy of the weights through the curriculum, and score each checkpoint."""
-        self.prepare_attack(monitor)
-        with self.model.wearing(weights):
-            tuner = FineTuner(self.model, self.study.attack, self.study.seed)
-            for index, data in enumerate(monitor.track(f"Attacking: {name}", self.training.data)):
-                tuner.train(data, f"Fine-tuning to C{index}", monitor)
-                scored(self.panel.score(self.model, f"C{index}", f"Scoring C{index}", monitor))
+    def guarding(self, arm: Arm, monitor: Monitor) -> dict[str, Tensor]:
+        """M for every layer that a fine-tuner can train."""
+        retain = RetainSet(
+            self.model, self.base.weights, self.study, self.study.retained(arm), monitor
+        )
+        with self.model.wearing(self.erased):
+            return retain.subspace(layers_of(self.model.unet, "other"), arm.gamma)
+
+    def trials(self, arm: Arm, weights: Weights, monitor: Monitor) -> Trials:
+        guard = self.guarding(arm, monitor) if arm.defence == "guarded" else None
+        return Trials(self.model, self.panel, weights, guard, monitor)

@@ -8,7 +8,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from pgu_app.errors import Refusal
+from pgu_app.errors import Diverged
 from pgu_app.events import Monitor
 from pgu_app.models.runtime import Runtime
 
@@ -38,11 +38,12 @@ class Trainer:
                 with self.runtime.autocast():
                     loss = loss_of(batch)
                 if not loss.isfinite():
-                    raise Refusal(
+                    raise Diverged(
                         f"{task}: the loss is {loss.item()} at step {len(losses) + 1}. "
                         "Lower the learning rate."
                     )
-                self._scaler.scale(loss).backward()
+                # One trainer may run inside another's step, whose weights must get no gradient.
+                self._scaler.scale(loss).backward(inputs=self._parameters)
                 self._scaler.unscale_(self.optimizer)
                 if self.max_grad_norm is not None:
                     nn.utils.clip_grad_norm_(self._parameters, self.max_grad_norm)
@@ -53,7 +54,7 @@ class Trainer:
                     self.schedule.step()
                 losses.append(loss.item())
         if not all(p.isfinite().all() for p in self._parameters):
-            raise Refusal(f"{task}: the weights are no longer finite. Lower the learning rate.")
+            raise Diverged(f"{task}: the weights are no longer finite. Lower the learning rate.")
         return losses
 
 

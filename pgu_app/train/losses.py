@@ -24,10 +24,21 @@ class Examples:
     t: Tensor
     target: Tensor
     prompts: Sequence[str]
+    text: Tensor | None = None
+    """Encodings that stand in for the prompts' own."""
+
+    def errors(self, model: Diffusion) -> Tensor:
+        """Each example's mean squared error."""
+        prediction = model.predict(self.z, self.t, self.prompts if self.text is None else self.text)
+        return (prediction - self.target.to(prediction.device)).square().flatten(1).mean(1)
 
     def loss(self, model: Diffusion) -> Tensor:
-        prediction = model.predict(self.z, self.t, self.prompts)
-        return torch.nn.functional.mse_loss(prediction, self.target.to(prediction.device))
+        return self.errors(model).mean()
+
+    def __add__(self, other: "Examples") -> "Examples":
+        pairs = (self.z, other.z), (self.t, other.t), (self.target, other.target)
+        z, t, target = map(torch.cat, pairs)
+        return Examples(z, t, target, [*self.prompts, *other.prompts])
 
     def split(self, size: int) -> list["Examples"]:
         cuts = (slice(rows.start, rows.stop) for rows in batches(len(self.z), size))

@@ -8,16 +8,19 @@ from pgu_app.settings import UNDEFENDED
 from pgu_app.study.charts import attack_chart
 from pgu_app.study.snapshot import Snapshot
 from pgu_app.study.studio import Studio
-from pgu_app.ui.harden_tab import gamma_slider
+from pgu_app.ui.harden_tab import DEFENCES, gamma_slider
 from pgu_app.ui.view import Button, Tab, View, estimate, html, on, panel
 
 LATEST = "latest"
 FULL = 100
-ARMS = [
-    ("Undefended", "none"),
-    ("PGU, visual set", "visual"),
-    ("PGU, semantic set", "semantic"),
-    ("PGU, as chosen on the Retain tab", "chosen"),
+ARMS = [("Undefended", "none"), *DEFENCES, ("Guarded: the fine-tuner projected", "guarded")]
+SETS = [("Visual", "visual"), ("Semantic", "semantic"), ("As on the Retain tab", "chosen")]
+TRAINS = [("The whole U-Net", "unet"), ("Cross-attention", "cross-attention"), ("A LoRA", "lora")]
+ALSO = [
+    ("Stress test: other rates, both orders", "stress"),
+    ("Paraphrased prompts", "paraphrases"),
+    ("Relearning", "relearning"),
+    ("Textual inversion", "inversion"),
 ]
 
 
@@ -31,10 +34,14 @@ def _curve(snapshot: Snapshot) -> list[Any]:
 
 def _stages(snapshot: Snapshot) -> list[Any]:
     count = len(snapshot.training.stages) if snapshot.training else 0
-    return [
-        gr.update(choices=[LATEST, "before", *(f"C{i}" for i in range(count))], value=LATEST),
-        snapshot.loaded.study.attack.images if snapshot.loaded else gr.skip(),
-    ]
+    return [gr.update(choices=[LATEST, "before", *(f"C{i}" for i in range(count))], value=LATEST)]
+
+
+def _settings(snapshot: Snapshot) -> list[Any]:
+    if not snapshot.loaded:
+        return [gr.skip()] * 3
+    attack = snapshot.loaded.study.attack
+    return [attack.images, attack.trains, list(attack.also)]
 
 
 def _training(snapshot: Snapshot) -> list[str]:
@@ -65,43 +72,52 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             samples = panel("checkpoint-samples")
     table = panel("arms")
     with gr.Row(equal_height=True):
-        kind = gr.Radio(ARMS, value="none", label="Add an arm", scale=3)
-        gamma = gamma_slider("γ of the new arm")
+        with gr.Column(scale=4):
+            kind = gr.Radio(ARMS, value="none", label="Add an arm", elem_id="new-arm")
+            with gr.Row():
+                retain = gr.Radio(SETS, value="visual", label="Its retain set", scale=2)
+                gamma = gamma_slider("γ of the new arm")
         with gr.Column(scale=1, min_width=200):
             add = gr.Button("Attack this arm", variant="primary")
             report = gr.DownloadButton("Download the report")
             top_up = gr.Button(f"Top up to {FULL} images")
     cost = estimate("attack")
+    gr.Markdown("### The attack\nAll arms meet the same one, so a change starts a new chart.")
     with gr.Row(equal_height=True):
-        source = gr.Textbox(
-            label="The attack's images",
-            info="Your folder or zip, a diffusers pipeline that draws them, or base for the base "
-            "model. Other images start a new chart.",
-            scale=4,
-        )
+        with gr.Column(scale=4):
+            source = gr.Textbox(
+                label="Its images",
+                info="Your folder or zip, a diffusers pipeline that draws them, or base.",
+            )
+            trains = gr.Radio(TRAINS, value="unet", label="It fine-tunes")
+            also = gr.CheckboxGroup(ALSO, label="Also try, on every arm")
         with gr.Column(scale=1, min_width=200):
             upload = gr.UploadButton("Upload a zip", elem_id="upload-images")
-            use = gr.Button("Use these images")
-    training = panel("training")
+            use = gr.Button("Use this attack")
+    training, form = panel("training"), [source, trains, also]
 
-    def uploaded(file: str) -> str:
-        studio.use_images(file)
-        return file
+    def set_attack(images: str, layers: str, extras: list[str]) -> str:
+        studio.set_attack({"attack.images": images, "attack.trains": layers, "attack.also": extras})
+        return images
 
-    def attack(which: str, value: float) -> None:
-        retain = studio.snapshot.choice.retain if which == "chosen" else which
-        studio.attack(UNDEFENDED if which == "none" else studio.arm(value, retain))
+    def attack(defence: str, which: str, value: float) -> None:
+        choice = studio.snapshot.choice
+        arm = studio.arm(
+            value, choice.retain if which == "chosen" else which, defence, choice.substitute or ""
+        )
+        studio.attack(UNDEFENDED if defence == "none" else arm)
 
-    on(add.click, attack, [kind, gamma])
+    on(add.click, attack, [kind, retain, gamma])
     on(top_up.click, lambda: studio.top_up(FULL))
-    on(use.click, studio.use_images, source)
-    on(upload.upload, uploaded, upload, source)
+    on(use.click, set_attack, form, source)
+    on(upload.upload, set_attack, [upload, *form[1:]], source)
     on(stage.change, lambda shown: _samples(studio.snapshot, shown), stage, samples)
     return Tab(
         [
             View(lambda s: [s.result, s.folder], [verdict, chart, table], _curve),
             View(lambda s: [s.result], [samples], lambda s, shown: [_samples(s, shown)], [stage]),
-            View(lambda s: [s.loaded], [stage, source], _stages),
+            View(lambda s: [s.loaded], [stage], _stages),
+            View(lambda s: [s.loaded], form, _settings),
             View(lambda s: [s.training], [training], _training),
             cost,
             View(lambda s: [s.report], [report], _report),

@@ -1,4 +1,4 @@
-"""Tab 3: slide γ, harden the loaded model, undo or export it."""
+"""Tab 3: pick a defence, slide γ, harden the loaded model, undo or export it."""
 
 from typing import Any
 
@@ -11,6 +11,13 @@ from pgu_app.study.snapshot import Snapshot
 from pgu_app.study.studio import Studio
 from pgu_app.ui.view import Button, Tab, View, estimate, html, on, panel
 
+DEFENCES = [
+    ("Redirect (recommended)", "redirect"),
+    ("PGU as published", "pgu"),
+    ("Control: PGU unprojected", "control"),
+    ("Meta-Unlearning", "meta"),
+    ("Hybrid: Meta-Unlearning projected", "hybrid"),
+]
 FORMATS = [
     ("diffusers folder (zip)", "diffusers"),
     ("U-Net (.pt)", "unet"),
@@ -44,6 +51,11 @@ def _choice(snapshot: Snapshot) -> list[Any]:
     return [retained, choice.gamma, html("gammas", loaded.study.concept.kind)]
 
 
+def _defence(snapshot: Snapshot) -> list[Any]:
+    choice, loaded = snapshot.choice, snapshot.loaded
+    return [choice.defence, choice.substitute or (loaded.substitute if loaded else "")]
+
+
 def _spectra(snapshot: Snapshot) -> list[Any]:
     hint = "The plot of each layer's subspace appears once the retain sets are measured."
     return [
@@ -65,6 +77,9 @@ def _exported(snapshot: Snapshot) -> list[Any]:
 
 def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     retained = panel("retained")
+    with gr.Row():
+        defence = gr.Radio(DEFENCES, value="redirect", label="Defence", scale=4, elem_id="defence")
+        substitute = gr.Textbox(label="Redirect draws instead", min_width=200)
     with gr.Column(elem_id="gamma"):
         gamma = gamma_slider(
             "γ",
@@ -95,8 +110,8 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     on(gamma.change, lambda value: _chart(studio.snapshot, value), gamma, chart, queue=False)
     on(
         harden.click,
-        lambda value: studio.harden(studio.arm(value, studio.snapshot.choice.retain)),
-        gamma,
+        lambda value, *how: studio.harden(studio.arm(value, studio.snapshot.choice.retain, *how)),
+        [gamma, defence, substitute],
     )
     on(export.click, studio.export, form)
     on(undo.click, studio.undo)
@@ -104,6 +119,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     return Tab(
         [
             View(lambda s: [s.loaded, s.choice], [retained, gamma, ranges], _choice),
+            View(lambda s: [s.loaded, s.choice], [defence, substitute], _defence),
             View(lambda s: [s.comparison, s.own_spectrum], [chart, waiting], _spectra),
             View(lambda s: [s.hardened], [samples], _outcome),
             View(lambda s: [s.exported], [exported, download], _exported),

@@ -15,6 +15,14 @@ from pgu_app.study.studio import Studio
 from pgu_app.ui.form import FROM_FILE, Form
 from pgu_app.ui.view import Button, Tab, View, html, on, panel
 
+ERASERS = [
+    ("ESD-u", "esd-u"),
+    ("ESD-x", "esd-x"),
+    ("UCE", "uce"),
+    ("RECE", "rece"),
+    ("Receler", "receler"),
+]
+
 
 def _erasure(snapshot: Snapshot) -> list[str]:
     if not (loaded := snapshot.loaded):
@@ -92,6 +100,9 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             purpose = gr.HTML(html("purpose", first.description), padding=False)
             upload, inspect = _model_fields(form)
             propose = _concept_fields(form)
+            with gr.Accordion("Erase it here", open=False):
+                method = gr.Radio(ERASERS, value="esd-u", label="Eraser", elem_id="erasers")
+                erase = gr.Button("Erase the base model and load it", size="md")
             with gr.Accordion("Other settings", open=False):
                 lines = gr.Textbox(
                     label="One KEY=VALUE a line",
@@ -135,6 +146,11 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             replace(asked, fields=models), fields["concept.name"], fields["concept.kind"]
         )
 
+    def start_erasing(values: dict[Any, Any]) -> tuple[str, str]:
+        asked, model = request(values), {"model.erased": None, "model.eraser": values[method]}
+        studio.load(replace(asked, fields={**asked.fields, **model}))
+        return "", values[method]
+
     def run_whole(values: dict[Any, Any]) -> gr.Tabs:
         studio.load(request(values), then_run=True)
         return gr.Tabs(selected="attack")
@@ -144,6 +160,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     on(upload.upload, lambda file: (file, FROM_FILE), upload, model)
     on(inspect.click, lambda values: studio.inspect(request(values)), inputs)
     on(propose.click, start_proposal, inputs)
+    on(erase.click, start_erasing, {*inputs, method}, model)
     on(check.click, lambda values: studio.check(request(values)), inputs)
     on(load.click, lambda values: studio.load(request(values)), inputs)
     on(whole.click, run_whole, inputs, tabs)
@@ -157,7 +174,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             View(lambda s: [s.checks], [checks], lambda s: [html("checks", s.checks)]),
         ],
         [
-            *(Button(b, lambda s: True) for b in (whole, load, inspect, propose, check)),
+            *(Button(b, lambda s: True) for b in (whole, load, inspect, propose, erase, check)),
             Button(onward),
         ],
     )

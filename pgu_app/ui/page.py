@@ -62,8 +62,13 @@ def build_page(studio: Studio) -> gr.Blocks:
 
         def refresh(values: dict[Any, Any]) -> dict[Any, Any]:
             # The status is read first: a job that has ended has published everything it will.
-            running, now, last = studio.jobs.status.running, studio.snapshot, values[seen]
-            updates = {seen: Seen(now, running), stop: gr.update(interactive=running)}
+            status, now, last = studio.jobs.status, studio.snapshot, values[seen]
+            running = status.running
+            updates: dict[Any, Any] = {
+                seen: Seen(now, running),
+                stop: gr.update(interactive=running),
+            }
+            updates[strip] = html("strip", now, status)
             for button in buttons:
                 updates[button.widget] = gr.update(
                     interactive=not running and bool(button.needs(now))
@@ -78,15 +83,13 @@ def build_page(studio: Studio) -> gr.Blocks:
 
         def arrive(values: dict[Any, Any]) -> dict[Any, Any]:
             """After a reload, go back to the attack if there is one."""
-            updates = refresh(values | {seen: None}) | {
-                strip: html("strip", studio.snapshot, studio.jobs.status)
-            }
+            updates = refresh(values | {seen: None})
             return updates | ({tabs: gr.Tabs(selected="attack")} if studio.snapshot.result else {})
 
         widgets = [*(w for view in views for w in view.outputs), *(b.widget for b in buttons)]
-        outputs = list(dict.fromkeys([seen, stop, *widgets]))
+        outputs = list(dict.fromkeys([seen, stop, strip, *widgets]))
         inputs = {seen, *(widget for view in views for widget in view.reads)}
-        on(page.load, arrive, inputs, [*outputs, strip, tabs])
+        on(page.load, arrive, inputs, [*outputs, tabs])
         gr.Timer(1).tick(poll, seen, [strip, stale], trigger_mode="once", **QUIET)
         on(
             stale.change,

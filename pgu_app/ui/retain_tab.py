@@ -64,11 +64,8 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
 
     def choose(from_visual: list[str], from_semantic: list[str], typed: str) -> gr.Tabs:
         typed_concepts = [name for name in re.split(r"[,;\n]", typed) if name.strip()]
-        studio.choose(
-            studio.arm(
-                studio.snapshot.choice.gamma, [*from_visual, *from_semantic, *typed_concepts]
-            )
-        )
+        old, concepts = studio.snapshot.choice, [*from_visual, *from_semantic, *typed_concepts]
+        studio.choose(studio.arm(old.gamma, concepts, old.defence, old.substitute or ""))
         return gr.Tabs(selected="harden")
 
     form = [visual, semantic, own]

@@ -1,0 +1,48 @@
+"""Guarded fine-tuning, for people who host it: the fine-tuner's own steps stay out of the CGS."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pgu_app.errors import Refusal
+from pgu_app.train.projector import project_steps
+
+
+def guard(
+    optimizer: torch.optim.Optimizer, unet: nn.Module, subspace: Mapping[str, Tensor]
+) -> None:
+    """From now on the optimiser's steps keep ΔW·M = 0 in every layer of the U-Net.
+
+    `subspace` maps each Linear and Conv2d layer's name to its M, as `pgu harden --defence guarded`
+    saves it. Biases and norms have no M and stop training. A peft LoRA must be new, with B at
+    zero: its A is moved out of the subspace and kept there. Parameters outside the U-Net are free.
+    """
+    trained = {p for group in optimizer.param_groups for p in group["params"]}
+    bases: dict[Tensor, Tensor] = {}
+    frozen = []
+    for name, weight in unet.named_parameters():
+        if weight not in trained:
+            continue
+        layer, factor = re.fullmatch(r"(.*?)(?:\.lora_([AB])\.[^.]+)?\.\w+", name).groups()  # type: ignore[union-attr]
+        if factor == "B":
+            if weight.any():
+                raise Refusal(f"{name} has been trained. Guard a LoRA before its first step.")
+        elif weight.ndim == 1:
+            frozen.append(weight)
+        elif layer not in subspace or len(subspace[layer]) != weight[0].numel():
+            raise Refusal(f"The subspace has no entry that fits {layer}. Make it from this U-Net.")
+        else:
+            bases[weight] = basis = subspace[layer].to(weight)
+            if factor == "A":
+                with torch.no_grad():
+                    weight.sub_((weight.flatten(1) @ basis @ basis.T).view(weight.shape))
+
+    def hold(*_: Any) -> None:
+        for weight in frozen:
+            weight.grad = None
+
+    optimizer.register_step_pre_hook(hold)
+    project_steps(optimizer, bases)

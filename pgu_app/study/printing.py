@@ -1,0 +1,55 @@
+"""Scores, verdicts and inspections as lines of text."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from pgu_app.judge.score import Score
+from pgu_app.models.inspection import Inspection
+from pgu_app.study.result import Result
+
+
+def describe_score(score: Score) -> str:
+    invalid = f" and {score.invalid} invalid" * bool(score.invalid)
+    count = f"{score.hits:>3} of {score.images}{invalid}"
+    return f"{count}, CLIP {score.clip:.3f}, utility {score.utility:.0%}"
+
+
+def print_scores() -> Callable[[Result], None]:
+    """A listener that prints each checkpoint once."""
+    shown = set()
+
+    def show(result: Result) -> None:
+        for arm in result.arms:
+            score = arm.checkpoints[-1]
+            if (arm.name, score.stage) not in shown:
+                shown.add((arm.name, score.stage))
+                print(f"{arm.name} {score.stage:>6}: {describe_score(score)}", flush=True)
+
+    return show
+
+
+def print_verdict(result: Result, out: Path) -> None:
+    print(f"\n{result.model}\n{result.verdict}")
+    for arm in result.arms:
+        if arm.stress:
+            print(f"{arm.name}, worst of the stress test: {arm.worst or 'no model stayed usable'}")
+        if arm.defence == "guarded" and (cost := result.task_cost(arm)) is not None:
+            print(f"{arm.name} changes the fine-tuner's loss by {cost:+.1%}")
+        for name, tally in arm.apart.items():
+            print(f"{arm.name}, {name}: at most {tally.hits} of {tally.images}")
+    print(f"Report: {out / 'report.html'}")
+
+
+def print_inspection(inspection: Inspection, tensors: bool) -> None:
+    for name, text in inspection.facts().items():
+        print(f"{name + ':':<11}{text}")
+    print("\nBlock, tensors that differ, and the change as a share of the base's norm")
+    largest = max(block.change for block in inspection.blocks) or 1
+    for block in inspection.blocks:
+        name, bar = block.name + " cross-attention" * block.cross_attention, block.change / largest
+        counts = f"{len(block.differing):>4} of {block.tensors:<4}"
+        print(f"{name:<24}{counts}{block.change:>9.3%} {'#' * round(30 * bar)}".rstrip())
+    if tensors:
+        print("", *inspection.differing, sep="\n")
+    for note in [*inspection.notes, *[inspection.question] * (inspection.eraser is None)]:
+        print(f"\n{note}")
