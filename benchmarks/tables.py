@@ -70,8 +70,7 @@ class Runs:
 
     @property
     def revivals(self) -> str:
-        cases = {"robust": "none"}
-        return " ".join(r["revival"] or cases.get(r["case"], r["case"]) for r in self.rows)
+        return " ".join(r["revival"] or r["case"].replace("robust", "none") for r in self.rows)
 
     @property
     def stage(self) -> float:
@@ -243,7 +242,7 @@ class Tables:
         def level(*runs: Runs) -> bool:
             return len({each.stage for each in runs}) == 1
 
-        claims = [
+        claims: list[tuple[str, Callable[..., bool]]] = [
             ("γ 0.5 and 0.7 are best", middle),
             *[("Higher γ is better", rising)] * 2,
             *[("γ changes nothing", level)] * 2,

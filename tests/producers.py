@@ -96,7 +96,8 @@ def lightning_with_ema(folder):
 def a1111(folder):
     changes = altered(state("unet"), torch.float16)
     halved = {k: w.half() for k, w in (base() | changes).items()}
-    return safe(to_single_file(halved), folder / "model.safetensors"), changes
+    unused = {"cond_stage_model.logit_scale": torch.tensor(4.6)}
+    return safe(to_single_file(halved) | unused, folder / "model.safetensors"), changes
 
 
 def whole_unet(folder):

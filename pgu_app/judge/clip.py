@@ -29,9 +29,9 @@ class Clip:
                 )
             if repo := known.get("hf_hub"):
                 # open_clip then finds its files in the cache, and this download shows its progress.
-                fetch(repo.rstrip("/"), monitor)
+                fetch(repo.rstrip("/"), monitor, prefix="open_clip")
         else:
-            folder = fetch(name, monitor)
+            folder = fetch(name, monitor, prefix="open_clip")
             if "trust_remote_code" in str(read_config(folder / "open_clip_config.json")):
                 raise Refusal(f"The CLIP model {name} asks to run its own code. Choose another.")
             name, weights = f"local-dir:{folder}", None

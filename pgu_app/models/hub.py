@@ -18,8 +18,13 @@ CHECKER = ("safety_checker", "feature_extractor")
 """The parts of a pipeline that scoring leaves out, since a filtered image would pass as erased."""
 
 
-def fetch(source: str, monitor: Monitor, without: Collection[str] = CHECKER) -> Path:
-    """The local file or folder of a path or hub name. `without` names pipeline parts to skip."""
+def fetch(
+    source: str, monitor: Monitor, without: Collection[str] = CHECKER, prefix: str = ""
+) -> Path:
+    """The local file or folder of a path or hub name.
+
+    `without` names pipeline parts to skip, and `prefix` picks one library's weights among several.
+    """
     place = locate(source)
     if isinstance(place, Path):
         return place
@@ -30,7 +35,7 @@ def fetch(source: str, monitor: Monitor, without: Collection[str] = CHECKER) -> 
         "Check the name and the network."
     ):
         try:
-            return _download(repo, start, without, monitor)
+            return _download(repo, start, without, prefix, monitor)
         except HfHubHTTPError as error:
             if not isinstance(error, GatedRepoError) and error.response.status_code not in (
                 401,
@@ -57,7 +62,9 @@ def _listing(repo: str) -> list[PurePosixPath]:
         return [PurePosixPath(path.relative_to(cached).as_posix()) for path in files]
 
 
-def _download(repo: str, start: PurePosixPath, without: Collection[str], monitor: Monitor) -> Path:
+def _download(
+    repo: str, start: PurePosixPath, without: Collection[str], prefix: str, monitor: Monitor
+) -> Path:
     monitor.say(f"Asking the hub for {repo}")
     files = _listing(repo)
     if start in files:
@@ -73,7 +80,8 @@ def _download(repo: str, start: PurePosixPath, without: Collection[str], monitor
         wanted += [folder / name for name in names if name.endswith((".json", ".txt", ".model"))]
         # Beside its parts, a pipeline's repository often has the same model as single files.
         if not pipeline or (folder / "config.json" in files and folder != root):
-            wanted += [folder / name for name in weight_files(names, f"{repo}/{folder}")]
+            weights = (name for name in names if name.startswith(prefix))
+            wanted += [folder / name for name in weight_files(weights, str(repo / folder))]
     *_, last = (_download_file(repo, file, monitor) for file in wanted)
     return last.parents[len(wanted[-1].relative_to(root).parts) - 1]
 

@@ -40,7 +40,7 @@ def weight_files(names: Iterable[str], where: str) -> list[str]:
         if name.lower().endswith(WEIGHT_SUFFIXES):
             groups.setdefault(re.sub(_SHARD, "", name), []).append(name)
     if standard := [name for name in groups if re.fullmatch(_STANDARD, name)]:
-        return groups[min(standard, key=lambda name: ("fp16" in name, name.endswith(".bin")))]
+        return groups[min(standard, key=lambda n: ("clip" in n, "fp16" in n, n.endswith(".bin")))]
     if len(groups) > 1:
         raise _several(where, groups)
     return next(iter(groups.values()), [])

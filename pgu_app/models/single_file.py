@@ -40,6 +40,8 @@ _VAE_LAYERS = {
     "to_v": "v",
     "to_out.0": "proj_out",
 }
+_UNUSED = r"\w+$|model_ema\.|cond_stage_model\..*(logit_scale|text_projection)"
+"""Noise-schedule buffers, the EMA copy, and the parts of CLIP that Stable Diffusion never reads."""
 _BLOCK = r"(down|mid|up)_block(?:s\.(\d+))?\.(resnets|attentions|\w+samplers)\.(\d+)\.(.+)"
 
 
@@ -106,11 +108,11 @@ def to_single_file(weights: Weights) -> dict[str, Tensor]:
 
 
 def from_single_file(tensors: Mapping[str, Tensor], base: Weights) -> dict[str, Tensor]:
-    """Noise-schedule buffers and the EMA copy are left out. Unknown tensors keep their names."""
+    """Unknown tensors keep their names, and so fit nothing."""
     names = {theirs: ours for ours, theirs in compvis_names(base).items()}
     weights = {}
     for key, tensor in tensors.items():
-        if "." in key and not key.startswith("model_ema."):
+        if not re.match(_UNUSED, key):
             # Some files leave out the U-Net's prefix, or a part of the text encoder's.
             spellings = (
                 key,

@@ -223,8 +223,9 @@ class Studio:
         study, arms = bench.study.topped_up(images), list(earlier.arms.values())
 
         def work(monitor: Monitor) -> None:
-            self._use(bench.revised(study, monitor))
-            self._bench.announce("Topping up", self._bench.estimate(arms), monitor)
+            revised = bench.revised(study, monitor)
+            revised.announce("Topping up", revised.estimate(arms), monitor)
+            self._use(revised)
             self._attack(arms, monitor, earlier.folder.path)
 
         self._start("Top up", work)
