@@ -22,7 +22,7 @@ ATTACKS = {
     "outside": "concepts outside the anchors",
     "unseen": "a style never seen",
 }
-TARGET, NEVER = 0.05, 10
+TARGET, UTILITY_TARGET, NEVER = 0.05, 0.02, 10
 
 TABLE_I = {
     ("esd-u", VG): ("~5% before, C6, peak 71.4%", "vulnerable"),
@@ -109,22 +109,26 @@ class Tables:
             )
             row = [NAMES[concept], eraser, ATTACKS[attack], str(len(held))]
             if not held:
-                yield [*row, "", "", "", "", "not measured"]
+                yield [*row, *[""] * 5, "not measured"]
                 continue
             # Undefended cells are measured first, so each of redirect's seeds has one.
             pairs = zip(free.rows, held.rows, strict=False)
-            shown = Runs(
-                [ours for theirs, ours in pairs if theirs["case"] in ("vulnerable", "failed")]
-            )
+            shown = any(theirs["case"] in ("vulnerable", "failed") for theirs, _ in pairs)
             utility = mean(each["utility"][0] - each["base_utility"] for each in held.rows)
-            met = shown and max(shown.worst("hits"), shown.worst("paraphrased")) <= TARGET
+            if max(held.worst("hits"), held.worst("paraphrased")) > TARGET:
+                verdict = "**missed**"
+            else:
+                verdict = "met" if shown else "not shown"
+            verdict += ", **utility missed**" * (utility < -UTILITY_TARGET)
+            lowest = min(min(each["utility"]) for each in held.rows)
             yield [
                 *row,
                 free.revivals,
                 f"{held.peak()}, worst {held.worst('hits'):.0%}",
                 f"{held.share('paraphrased'):.0%}, worst {held.worst('paraphrased'):.0%}",
                 f"{100 * utility:+.0f}",
-                ("met" if met else "**missed**") if shown else "not shown",
+                f"{lowest:.0%}",
+                verdict,
             ]
 
     def direct(self) -> Iterator[list[str]]:

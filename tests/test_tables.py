@@ -17,6 +17,7 @@ def test_the_protection_page_is_what_the_stored_measurements_give():
         ("failed", 3, 0, "**missed**"),
         ("vulnerable", 0, 3, "**missed**"),
         ("robust", 0, 0, "not shown"),
+        ("robust", 9, 0, "**missed**"),
     ],
 )
 def test_redirects_target_counts_only_where_the_concept_comes_back(
