@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from pgu_app.events import Monitor
 from pgu_app.models.checkpoints import open_checkpoint
+from pgu_app.study.presets import DEFAULT, load_preset
 from pgu_app.study.studio import Studio
 from pgu_app.ui.page import serve
 from tests import producers
@@ -174,13 +175,14 @@ def test_a_model_is_erased_on_the_page_and_meets_the_other_attacks(page, studio)
 
 
 def test_one_click_runs_a_job_that_outlives_its_page_and_stops(page, studio):
-    type_settings(page, "attack.epochs=100000")
+    # Nothing is typed or opened first, as on a first visit.
     click(page, "Run the whole demo")
     expect(page.locator("#attack-chart")).to_contain_text("Undefended")
+    assert studio.snapshot.loaded.study == load_preset(DEFAULT, [("model.eraser", "esd-u")])
     address, second = page.url, page.context.new_page()
     page.close()
     second.goto(address)
-    expect(second.locator("#strip")).to_contain_text("Fine-tuning to C0")
+    expect(second.locator("#strip")).to_contain_text("Attacking: Undefended")
     expect(second.locator("#attack-chart .js-plotly-plot")).to_be_visible()
     expect(second.locator("#checkpoint-samples img")).to_have_count(8)
     expect(second.get_by_role("button", name="Attack this arm")).to_be_disabled()

@@ -52,9 +52,9 @@ class Costs:
         self._model.predict(z, torch.tensor(500), [""] * count)
 
     def _time(self, work: Callable[[], object]) -> float:
-        """Quick work is timed again, since a first call pays for its set-up."""
+        """The best of a few tries: a first call pays for set-up, and a browser may be drawing."""
         times: list[float] = []
-        while len(times) < 2 and sum(times) < 2:
+        while (len(times) < 2 and sum(times) < 2) or (len(times) < 12 and sum(times) < 0.25):
             start = time.perf_counter()
             work()
             self._model.runtime.wait()

@@ -86,6 +86,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     with gr.Row(equal_height=True):
         with gr.Column(scale=4):
             source = gr.Textbox(
+                "",
                 label="Its images",
                 info="Your folder or zip, a diffusers pipeline that draws them, or base.",
             )

@@ -79,7 +79,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     retained = panel("retained")
     with gr.Row():
         defence = gr.Radio(DEFENCES, value="redirect", label="Defence", scale=4, elem_id="defence")
-        substitute = gr.Textbox(label="Redirect draws instead", min_width=200)
+        substitute = gr.Textbox("", label="Redirect draws instead", min_width=200)
     with gr.Column(elem_id="gamma"):
         gamma = gamma_slider(
             "γ",

@@ -105,6 +105,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
                 erase = gr.Button("Erase the base model and load it", size="md")
             with gr.Accordion("Other settings", open=False):
                 lines = gr.Textbox(
+                    "",
                     label="One KEY=VALUE a line",
                     placeholder="judge.images=100\nattack.reverse=true",
                     lines=3,

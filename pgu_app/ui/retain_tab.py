@@ -56,7 +56,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         )
     with gr.Row():
         own = gr.Textbox(
-            label="Your own concepts", info="Separated by commas. They join the ticked ones."
+            "", label="Your own concepts", info="Separated by commas. They join the ticked ones."
         )
         own_gallery = panel("own-gallery")
     onward = gr.Button("Next: measure these concepts →", variant="primary")
