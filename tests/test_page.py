@@ -192,7 +192,7 @@ def test_one_click_runs_a_job_that_outlives_its_page_and_stops(page, studio):
     assert studio.snapshot.result.status == "stopped"
 
 
-def test_bad_settings_and_failures_name_their_cause(page, tmp_path):
+def test_bad_settings_and_failures_name_their_cause(page, studio, tmp_path):
     type_settings(page)
     page.get_by_label("Erased model").fill("/no/<i>such</i>/folder")
     click(page, "Load the model")
@@ -219,6 +219,10 @@ def test_bad_settings_and_failures_name_their_cause(page, tmp_path):
     page.get_by_label("Preset").click()
     page.get_by_role("option", name="demo-van-gogh").click()
     expect(page.get_by_label("Erased model")).to_have_value(re.compile("van-gogh"))
+    # The concept's fields follow the preset while they are folded away.
+    click(page, "Load the model")
+    expect(page.locator("#strip")).to_contain_text("Van Gogh")
+    assert studio.snapshot.loaded.study.retain == load_preset("demo-van-gogh").retain
 
 
 def test_a_practitioners_own_file_concept_and_images(page, studio, tmp_path):

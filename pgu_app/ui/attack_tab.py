@@ -83,7 +83,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             top_up = gr.Button(f"Top up to {FULL} images")
     cost = estimate("attack")
     gr.Markdown("### The attack\nAll arms meet the same one, so a change starts a new chart.")
-    with gr.Row(equal_height=True):
+    with gr.Row():
         with gr.Column(scale=4):
             source = gr.Textbox(
                 "",
