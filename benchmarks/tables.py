@@ -171,6 +171,8 @@ class Tables:
         ) -> list[str]:
             if not all(runs):
                 return [table, what, theirs, "not measured", claim, ""]
+            # A comparison uses only the seeds that all its sides have.
+            runs = [Runs(each.rows[: min(map(len, runs))]) for each in runs]
             return [table, what, theirs, ours(*runs), claim, "yes" if holds(*runs) else "**no**"]
 
         def first(runs: Runs, *_: Runs) -> str:
