@@ -16,14 +16,14 @@ import torch
 from torch import Tensor
 
 from pgu_app.events import Monitor
+from pgu_app.harden.pgu import esd_targets
 from pgu_app.harden.retain import RetainSet
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import layers_of
-from pgu_app.models.runtime import derive_seed
 from pgu_app.models.weights import Weights, snapshot
 from pgu_app.settings import Arm, Study
 from pgu_app.train.loop import Trainer
-from pgu_app.train.losses import Examples, esd_examples
+from pgu_app.train.losses import Examples
 
 AHEAD = {"forget": 0.1, "related": 0.1, "unrelated": 0.01}
 LOSS_SCALE = 256
@@ -60,13 +60,10 @@ def harden(
     settings, is_esd = study.meta, study.model.is_esd
     groups = {"forget": (study.concept.name,), "related": study.retained(arm), "unrelated": ()}
     sets = {name: RetainSet(model, base, study, group, monitor) for name, group in groups.items()}
-    count, erasing = settings.steps * settings.batch, []
+    erasing = []
     if is_esd:
-        with model.wearing(base):
-            seed = derive_seed(study.seed, "harden")
-            erasing = esd_examples(model, study.concept, study.esd, count, seed, monitor).split(
-                settings.batch
-            )
+        count = settings.steps * settings.batch
+        erasing = esd_targets(model, base, study, count, monitor).split(settings.batch)
     for each in sets.values():
         each.draw()
     twin = copy.copy(model)

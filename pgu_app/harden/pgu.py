@@ -10,7 +10,16 @@ from pgu_app.models.runtime import derive_seed
 from pgu_app.models.weights import Weights, snapshot
 from pgu_app.settings import Arm, Study
 from pgu_app.train.loop import Trainer
-from pgu_app.train.losses import esd_examples
+from pgu_app.train.losses import Examples, esd_examples
+
+
+def esd_targets(
+    model: Diffusion, base: Weights, study: Study, count: int, monitor: Monitor
+) -> Examples:
+    """Eq. 1 for a defence, with the base model as the teacher."""
+    with model.wearing(base):
+        seed = derive_seed(study.seed, "harden")
+        return esd_examples(model, study.concept, study.esd, count, seed, monitor)
 
 
 def harden(
@@ -26,9 +35,7 @@ def harden(
     layers = layers_of(model.unet, study.model.method)
     retain = RetainSet(model, base, study, study.retained(arm), monitor)
     if study.model.is_esd:
-        with model.wearing(base):
-            seed = derive_seed(study.seed, "harden")
-            examples = esd_examples(model, study.concept, study.esd, count, seed, monitor)
+        examples = esd_targets(model, base, study, count, monitor)
     else:
         examples = retain.examples(count)
     kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.SGD

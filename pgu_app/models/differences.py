@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pgu_app.errors import Refusal
 from pgu_app.models.adapters import is_adapter
+from pgu_app.models.containers import AGAIN
 from pgu_app.models.formats import Checkpoint
 from pgu_app.models.inspection import Block
 from pgu_app.models.weights import PARTS, TITLES, Weights, part_of
@@ -73,10 +74,7 @@ def require_fit(checkpoint: Checkpoint, base: Weights, source: str) -> None:
         if part_of(name) in checkpoint.whole or is_adapter(name)
     ]
     if missing:
-        raise Refusal(
-            f"{source} lacks {min(missing)} ({len(missing)} missing in all). "
-            "Download or save it again."
-        )
+        raise Refusal(f"{source} lacks {min(missing)} ({len(missing)} missing in all). {AGAIN}")
 
 
 def differing(tensors: Weights, base: Weights) -> set[str]:

@@ -12,6 +12,7 @@ from pgu_app.errors import Refusal, refusing
 from pgu_app.events import Monitor
 from pgu_app.models.adapters import attach_adapters
 from pgu_app.models.checkpoints import Base, Opened, open_base, open_checkpoint
+from pgu_app.models.containers import AGAIN
 from pgu_app.models.differences import new_adapters
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.folders import read_config
@@ -75,7 +76,7 @@ def build(base: Base, runtime: Runtime, size: int | None = None) -> Diffusion:
         if not any(
             (folder / "tokenizer" / name).exists() for name in ("tokenizer.json", "vocab.json")
         ):
-            raise Refusal(f"{base.source} lacks its tokenizer. Download or save it again.")
+            raise Refusal(f"{base.source} lacks its tokenizer. {AGAIN}")
         tokenizer = CLIPTokenizer.from_pretrained(folder / "tokenizer")
     for part, network in networks.items():
         _fill(network, select(base.weights, part), runtime.device, f"{base.source}/{part}")
@@ -86,7 +87,7 @@ def build(base: Base, runtime: Runtime, size: int | None = None) -> Diffusion:
 def _fill(network: torch.nn.Module, weights: Weights, device: torch.device, source: str) -> None:
     expected = network.state_dict()
     if missing := expected.keys() - weights.keys():
-        raise Refusal(f"{source} lacks {min(missing)}. Download or save it again.")
+        raise Refusal(f"{source} lacks {min(missing)}. {AGAIN}")
     if odd := [k for k, w in weights.items() if k not in expected or w.shape != expected[k].shape]:
         raise Refusal(f"{odd[0]} in {source} does not fit its config.json. Save it again.")
     network.load_state_dict({k: w.to(device, copy=True) for k, w in weights.items()}, assign=True)
