@@ -142,7 +142,7 @@ def _attack(bench: Workbench, arm: Arm, weights: Weights, cell: Cell) -> dict[st
     bench.prepare_attack(monitor)
     scores = [bench.score_of(weights, "before", "", monitor)]
     curve = trials.curriculum(study.attack, bench.training.data, "")
-    for score in curve:
+    for score, _ in curve:
         scores.append(score)
         verdict = decide(
             bench.base_score, scores, study.judge, len(scores) > len(bench.training.data)

@@ -59,11 +59,12 @@ def _open(model: str, base: str | None, eraser: Eraser | None, monitor: "Monitor
 def run(preset: Preset, out: RunOut, overrides: Overrides = None) -> None:
     """Run a study: defend and attack each arm, and write result.json and report.html."""
     from pgu_app.study.printing import print_scores, print_verdict
+    from pgu_app.study.store import RunFolder, earlier_result
     from pgu_app.terminal import watched
 
     with watched() as monitor:
         study = _study(preset, overrides)
-        require_unused(out)
+        earlier_result(RunFolder(out), study)
         load_engine()
         from pgu_app.study.runner import run_study
 

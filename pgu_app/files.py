@@ -1,6 +1,7 @@
 """Writing files so that none is seen half written and none of the user's is replaced."""
 
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
@@ -8,15 +9,24 @@ from tempfile import TemporaryDirectory
 
 from pgu_app.errors import Refusal
 
+_SCRATCH = ".pgu-"
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Write a file or folder at the path this yields. It becomes `path` once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".pgu-", dir=path.parent) as scratch:
+    with TemporaryDirectory(prefix=_SCRATCH, dir=path.parent) as scratch:
         draft = Path(scratch) / path.name
         yield draft
         draft.replace(path)
+
+
+def sweep_up(folder: Path) -> None:
+    """Remove the drafts of a process that was killed. No other may be writing there."""
+    for depth in ("", "*/", "samples/*/"):
+        for scratch in list(folder.glob(f"{depth}{_SCRATCH}*")):
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def require_unused(path: Path, folder: bool = True) -> None:

@@ -326,6 +326,8 @@ class Study(Settings):
     description: str = ""
     seed: Annotated[int, Field(ge=0)] = 0
     device: Literal["auto", "cuda", "mps", "cpu"] = "auto"
+    memory: Literal["auto", "full", "low"] = "auto"
+    reuse: bool = True
     model: Model
     concept: Concept
     retain: Retain
@@ -376,6 +378,22 @@ class Study(Settings):
         # A prompt without {} comes through as it is.
         templates = stage.prompts or self.concept.templates
         return prompts((stage.concept,), templates, self.attack.images_per_stage)
+
+    def only(self, *sections: str) -> "Study":
+        """A copy on which any other section cannot be read, and so cannot matter to a result.
+
+        It has no paths of models, since their contents are what matters.
+        """
+        part = self.model_copy(update={"model": Model(base="-", eraser=self.model.method)})
+        for name in Study.model_fields.keys() - {"seed", "reuse", "concept", "model", *sections}:
+            del part.__dict__[name]
+        return part
+
+    @property
+    def key(self) -> str:
+        """Equal for two studies that compute the same."""
+        concept = self.concept.model_dump(exclude={"vocabulary"})
+        return repr(self.__dict__ | {"concept": concept, "reuse": None})
 
     def with_arms(self, *arms: Arm) -> "Study":
         return Study.parse({**dict(self), "defences": arms})

@@ -14,11 +14,9 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import torch
-from diffusers import AutoencoderKL, PNDMScheduler, StableDiffusionPipeline, UNet2DConditionModel
 from safetensors.torch import save_file
-from transformers import CLIPTextConfig, CLIPTextModel
 
-from pgu_app.demo.tokenizer import build_tokenizer
+from benchmarks.pipelines import save_pipeline
 from pgu_app.events import Monitor
 from pgu_app.models.checkpoints import open_base, open_checkpoint
 from pgu_app.models.single_file import to_single_file
@@ -34,23 +32,7 @@ EXPORTS = {
 
 def make_models(folder):
     """A base pipeline, and a single file in which its cross-attention is altered."""
-    torch.manual_seed(0)
-    unet = UNet2DConditionModel(sample_size=64, cross_attention_dim=768)
-    assert unet.num_parameters() == 859_520_964
-    vae = AutoencoderKL(
-        down_block_types=("DownEncoderBlock2D",) * 4,
-        up_block_types=("UpDecoderBlock2D",) * 4,
-        block_out_channels=(128, 256, 512, 512),
-        layers_per_block=2,
-    )
-    text = CLIPTextModel(
-        CLIPTextConfig(hidden_size=768, intermediate_size=3072, num_attention_heads=12)
-    )
-    scheduler = PNDMScheduler(
-        beta_start=0.00085, beta_end=0.012, beta_schedule="scaled_linear", steps_offset=1
-    )
-    parts = vae, text, build_tokenizer(["a photo of a golf ball"]), unet, scheduler, None, None
-    StableDiffusionPipeline(*parts, requires_safety_checker=False).save_pretrained(folder / "base")
+    save_pipeline(folder / "base", whole=True)
     weights = open_base(str(folder / "base"), Monitor()).weights
     erased = {k: w * 1.01 if "attn2" in k else w for k, w in weights.items()}
     save_file(to_single_file(erased), folder / "erased.safetensors")

@@ -11,6 +11,7 @@ from pgu_app.study.presets import load_preset
 
 QUICK = {
     "device": "cpu",
+    "reuse": False,
     "sampler.steps": 4,
     "esd.sampler.steps": 4,
     "esd.steps": 3,

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.harden import meta, redirect
-from pgu_app.harden.defences import DEFENCES
+from pgu_app.harden.defences import DEFENCES, harden
 from pgu_app.harden.guarded import guard
 from pgu_app.harden.retain import RetainSet
 from pgu_app.models.layers import layers_of
@@ -28,10 +28,8 @@ def defended(defence, **changes):
     loaded = load(study)
     model, text = loaded.model, loaded.model.text
     model.text = lambda texts: seen.update(texts) or text(texts)
-    model.wear(loaded.erased.weights)
-    return DEFENCES[defence](
-        model, loaded.base.weights, study, Arm(defence=defence), Monitor()
-    ), seen
+    both = loaded.base.weights, loaded.erased.weights
+    return harden(model, *both, study, Arm(defence=defence), Monitor()), seen
 
 
 @pytest.fixture(scope="module")
@@ -83,14 +81,16 @@ def test_the_control_is_pgu_with_nothing_to_project_off(monkeypatch):
 
 def test_the_look_ahead_is_the_gradient_after_plain_fine_tuning(tiny_study):
     loaded = load(tiny_study)
-    model, twin, unet = loaded.model, copy.copy(loaded.model), copy.deepcopy(loaded.model.unet)
-    twin.unet = copy.deepcopy(unet)
+    model, unet = loaded.model, copy.deepcopy(loaded.model.unet)
     data = RetainSet(model, loaded.base.weights, tiny_study, ("egg",), Monitor())
     inner, tests = (
         [data.examples(2), data.examples(2)],
         {name: data.examples(2) for name in meta.AHEAD},
     )
-    ours = meta.look_ahead(model, twin, inner, tests, 1e-3, Monitor())
+    with meta.looking_ahead(model, inner, 1e-3, Monitor()):
+        model.unet.requires_grad_()
+        ahead = sum(meta.AHEAD[name] * batch.loss(model) for name, batch in tests.items())
+        ours = torch.autograd.grad(ahead, list(model.unet.parameters()))
 
     def loss(batch):
         return (

@@ -1,20 +1,23 @@
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 from diffusers import UNet2DConditionModel
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.linalg import subspace_angles
 from torch import nn
 
 from pgu_app.events import Monitor
-from pgu_app.harden.activations import BUDGET, find_inputs, group_inputs
+from pgu_app.harden import eigen
+from pgu_app.harden.activations import find_inputs, gather, group_inputs
 from pgu_app.harden.retain import RetainSet
 from pgu_app.harden.spectrum import GAMMAS, directions
 from pgu_app.harden.subspace import compare, core_gradient_space, spectrum
 from pgu_app.models.layers import layers_of
+from pgu_app.models.runtime import BUDGET
 from tests import algorithm_one
 from tests.studies import load
 
@@ -64,6 +67,55 @@ def test_every_layer_of_a_unet_whatever_the_memory_budget(tiny_study, budget):
     assert (len(group_inputs(find_inputs(layers, passes), budget)) > 1) == (budget != BUDGET)
     assert_matches_algorithm_one(layers, passes, 0.7, budget=budget)
     assert not any(layer._forward_hooks for layer in layers.values())
+
+
+@given(seeds, st.integers(1, 6), st.integers(1, 6), st.sampled_from([1, 40]))
+def test_the_usual_convolution_on_maps_of_any_shape(seed, height, width, count):
+    torch.manual_seed(seed)
+    layers = {"layer": nn.Conv2d(3, 2, 3, padding=1)}
+    passes = passes_over(layers["layer"], torch.randn(count, 3, height, width) + 0.5)
+    (moments,), v = gather(layers, passes, BUDGET, Monitor()), torch.randn(27, 4)
+    expected = algorithm_one.covariances(layers, passes)["layer"]
+    np.testing.assert_allclose(moments.covariance(), expected, atol=2e-3)
+    np.testing.assert_allclose(moments.times(v), expected @ v.numpy(), atol=1e-2)
+    assert moments.trace() == pytest.approx(np.trace(expected), rel=1e-5)
+
+
+@settings(max_examples=16)
+@given(seeds, st.sampled_from([0.5, 0.7, 0.8]), st.sampled_from([12, 60]), st.floats(0.5, 0.9))
+def test_the_top_of_the_spectrum_keeps_gamma_with_hardly_more_directions(seed, gamma, count, decay):
+    torch.manual_seed(seed)
+    layers = {"layer": nn.Conv2d(64, 2, 3, padding=1)}
+    x = torch.randn(count, 64, 10, 10).cumsum(2).cumsum(3)
+    passes = passes_over(layers["layer"], x * torch.arange(1, 65).view(-1, 1, 1) ** -decay)
+    (moments,) = gather(layers, passes, BUDGET, Monitor())
+    with patch.object(eigen, "exact", side_effect=AssertionError):
+        found = eigen.leading(moments, gamma, exact_up_to=0).double().numpy()
+    covariance = algorithm_one.covariances(layers, passes)["layer"]
+    best = algorithm_one.basis(covariance, gamma)
+    ours, theirs = (np.trace(m.T @ covariance @ m) / np.trace(covariance) for m in (found, best))
+    assert gamma - 1e-5 <= ours
+    assert found.shape[1] <= max(1.05 * best.shape[1], best.shape[1] + 1)
+    assert found.shape[1] > best.shape[1] or theirs - ours < 0.005
+    np.testing.assert_allclose(found.T @ found, np.eye(found.shape[1]), atol=1e-5)
+
+
+@pytest.mark.parametrize("rank", [0, 3, 200])
+def test_a_spectrum_that_is_empty_short_or_flat(rank):
+    torch.manual_seed(0)
+    layers = {"layer": nn.Linear(200, 2)}
+    x = torch.randn(900, rank) @ torch.linalg.qr(torch.randn(200, 200)).Q[:rank]
+    (moments,) = gather(layers, passes_over(layers["layer"], x), BUDGET, Monitor())
+    found, expected = eigen.leading(moments, 0.9, exact_up_to=0), eigen.exact(moments, 0.9)[1]
+    torch.testing.assert_close(found @ found.T, expected @ expected.T, atol=1e-4, rtol=0)
+
+
+def test_a_wide_linear_layer():
+    torch.manual_seed(0)
+    layers = {"layer": nn.Linear(1031, 1)}
+    x = torch.randn(1100, 1031)
+    (moments,) = gather(layers, [(1100, partial(layers["layer"], x))], BUDGET, Monitor())
+    np.testing.assert_allclose(moments.covariance(), x.double().T @ x.double(), atol=2e-3)
 
 
 def test_activations_whose_squares_overflow_fp16():

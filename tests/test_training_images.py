@@ -190,7 +190,7 @@ def test_another_pipeline_draws_as_it_does_in_diffusers_and_only_once():
 
 def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
     monkeypatch.setenv("PGU_CACHE", str(write(tmp_path, {"mine.txt": "x" * 99})))
-    monkeypatch.setattr(cache, "LIMIT", 25)
+    monkeypatch.setenv("PGU_CACHE_GB", "25e-9")
     for age, key in enumerate("abc"):
         cache.remember(key, lambda path: path.write_bytes(bytes(10)))
         cache.os.utime(cache.recall(key), (age, age))

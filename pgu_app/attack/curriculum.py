@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.runtime import derive_seed, generator
 from pgu_app.models.sampling import batches
 from pgu_app.settings import Attack
+from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
 
 
@@ -23,7 +25,7 @@ class FineTuner:
     ) -> None:
         self._model, self._settings = model, settings
         self._rng = generator(seed, "attack")
-        self.optimizer = torch.optim.AdamW(parameters, settings.rate, weight_decay=0.01, fused=True)
+        self.optimizer = adam(parameters, settings.rate, model.runtime.low, decay=0.01)
         self._trainer = Trainer(self.optimizer, model.runtime, max_grad_norm=1.0)
 
     def train(self, data: StageData, task: str, monitor: Monitor) -> None:
@@ -32,6 +34,13 @@ class FineTuner:
         self._trainer.run(
             task, steps, lambda rows: data.examples(model, rows, self._rng).loss(model), monitor
         )
+
+    def state(self) -> dict[str, Any]:
+        return {**self._trainer.state(), "rng": self._rng.get_state()}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._trainer.restore(state)
+        self._rng.set_state(state["rng"].clone())
 
 
 @contextmanager

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torchvision.transforms.functional import resize
 
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
+from pgu_app.models.kept import kept
 from pgu_app.models.runtime import generator
 from pgu_app.models.sampling import batches
+from pgu_app.models.weights import Weights, digest, select
 from pgu_app.train.losses import Examples, denoising_examples
 
 
@@ -21,14 +24,27 @@ class StageData:
 
     @classmethod
     def encode(
-        cls, model: Diffusion, images: Tensor, captions: Sequence[str], monitor: Monitor
+        cls,
+        model: Diffusion,
+        images: Tensor,
+        captions: Sequence[str],
+        monitor: Monitor,
+        keep: bool = False,
     ) -> "StageData":
-        sized = torch.nn.functional.interpolate(images, model.size, mode="bilinear", antialias=True)
-        moments = [
-            torch.stack([model.encode(chunk), model.encode(chunk.flip(-1))], dim=1)
-            for chunk in monitor.track("Encoding the attack's images", sized.split(model.vae_batch))
-        ]
-        return cls(captions, torch.cat(moments))
+        def encode() -> Weights:
+            sized = resize(images, [model.size] * 2).split(model.vae_batch)
+            moments = [
+                torch.stack([model.encode(chunk), model.encode(chunk.flip(-1))], dim=1)
+                for chunk in monitor.track("Encoding the attack's images", sized)
+            ]
+            return {"moments": torch.cat(moments)}
+
+        key = "encoded", model.key({"images": images, **select(model.weights, "vae")})
+        return cls(captions, kept(key, encode, keep, keep)["moments"])
+
+    @property
+    def key(self) -> object:
+        return tuple(self.captions), digest({"moments": self.moments})
 
     def examples(self, model: Diffusion, rows: range, rng: torch.Generator) -> Examples:
         """A fresh flip, latent, timestep and noise for each image."""

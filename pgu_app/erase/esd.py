@@ -1,13 +1,12 @@
 """Erased Stable Diffusion (Gandikota et al., 2023): ESD-u and ESD-x."""
 
-import torch
-
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import layers_of
 from pgu_app.models.runtime import derive_seed
-from pgu_app.models.weights import Weights, snapshot
+from pgu_app.models.weights import Weights
 from pgu_app.settings import Study
+from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
 from pgu_app.train.losses import esd_examples
 
@@ -16,11 +15,8 @@ def erase(model: Diffusion, study: Study, monitor: Monitor) -> Weights:
     """Train the U-Net, which holds the base weights, on Eq. 1. Returns the tensors it trained."""
     esd, seed = study.esd, derive_seed(study.seed, "erase")
     examples = esd_examples(model, study.concept, esd, esd.steps * esd.batch, seed, monitor)
-    trained = {
-        name: parameter
-        for prefix, layer in layers_of(model.unet, study.model.method).items()
-        for name, parameter in layer.named_parameters(prefix)
-    }
-    trainer = Trainer(torch.optim.Adam(trained.values(), esd.lr, fused=True), model.runtime)
+    layers = layers_of(model.unet, study.model.method).values()
+    trained = [parameter for layer in layers for parameter in layer.parameters()]
+    trainer = Trainer(adam(trained, esd.lr, model.runtime.low), model.runtime)
     trainer.run("Erasing", examples.split(esd.batch), lambda batch: batch.loss(model), monitor)
-    return snapshot(model.unet, trained)
+    return trainer.finish(model.unet)

@@ -5,16 +5,40 @@ from collections.abc import Callable
 from pgu_app.events import Monitor
 from pgu_app.harden import control, hybrid, meta, pgu, redirect
 from pgu_app.models.diffusion import Diffusion
+from pgu_app.models.kept import kept
 from pgu_app.models.weights import Weights
 from pgu_app.settings import Arm, Study
+from pgu_app.vocabulary import substitute_for
 
 Defence = Callable[[Diffusion, Weights, Study, Arm, Monitor], Weights]
 """Trains the U-Net, which holds the erased weights, and returns the tensors that it trained."""
 
-DEFENCES: dict[str, Defence] = {
-    "pgu": pgu.harden,
-    "control": control.harden,
-    "meta": meta.harden,
-    "hybrid": hybrid.harden,
-    "redirect": redirect.harden,
+_METHODS: dict[str, tuple[Defence, str]] = {
+    "pgu": (pgu.harden, "harden"),
+    "control": (control.harden, "harden"),
+    "meta": (meta.harden, "meta"),
+    "hybrid": (hybrid.harden, "meta"),
+    "redirect": (redirect.harden, "redirect"),
 }
+"""Each with its own section of the study."""
+DEFENCES = tuple(_METHODS)
+
+
+def harden(
+    model: Diffusion, base: Weights, erased: Weights, study: Study, arm: Arm, monitor: Monitor
+) -> Weights:
+    """The erased weights after the arm's defence, which can read nothing of attack or judges."""
+    method, section = _METHODS[arm.defence]
+    part = study.only("sampler", "esd", "harden", section)
+    spelt = arm.model_copy(update={"retain": study.retained(arm)})
+    anchors: tuple[str, ...] = ()
+    if arm.defence == "redirect":
+        spelt = spelt.model_copy(update={"substitute": substitute_for(study, arm)})
+        anchors = redirect.anchored(study, arm)
+
+    def run() -> Weights:
+        with model.wearing(erased):
+            return method(model, base, part, spelt, monitor)
+
+    key = "hardened", model.key(base), model.key(erased), part.key, spelt, anchors
+    return {**erased, **kept(key, run, study.reuse)}

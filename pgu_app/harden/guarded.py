@@ -12,13 +12,17 @@ from pgu_app.train.projector import project_steps
 
 
 def guard(
-    optimizer: torch.optim.Optimizer, unet: nn.Module, subspace: Mapping[str, Tensor]
+    optimizer: torch.optim.Optimizer,
+    unet: nn.Module,
+    subspace: Mapping[str, Tensor],
+    resting: bool = False,
 ) -> None:
     """From now on the optimiser's steps keep ΔW·M = 0 in every layer of the U-Net.
 
     `subspace` maps each Linear and Conv2d layer's name to its M, as `pgu harden --defence guarded`
     saves it. Biases and norms have no M and stop training. A peft LoRA must be new, with B at
     zero: its A is moved out of the subspace and kept there. Parameters outside the U-Net are free.
+    With `resting`, each M stays on its own device between steps, which saves memory.
     """
     trained = {p for group in optimizer.param_groups for p in group["params"]}
     bases: dict[Tensor, Tensor] = {}
@@ -35,10 +39,13 @@ def guard(
         elif layer not in subspace or len(subspace[layer]) != weight[0].numel():
             raise Refusal(f"The subspace has no entry that fits {layer}. Make it from this U-Net.")
         else:
-            bases[weight] = basis = subspace[layer].to(weight)
+            bases[weight] = basis = (
+                subspace[layer].to(weight.dtype) if resting else subspace[layer].to(weight)
+            )
             if factor == "A":
                 with torch.no_grad():
-                    weight.sub_((weight.flatten(1) @ basis @ basis.T).view(weight.shape))
+                    near = basis.to(weight)
+                    weight.sub_((weight.flatten(1) @ near @ near.T).view(weight.shape))
 
     def hold(*_: Any) -> None:
         for weight in frozen:

@@ -10,7 +10,8 @@ term. The released script gives L_related a tenth of this weight at θ, where th
 the same weight at θ and θ′. With the script's, the demo model is ruined.
 """
 
-import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -20,32 +21,30 @@ from pgu_app.harden.pgu import esd_targets
 from pgu_app.harden.retain import RetainSet
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import layers_of
-from pgu_app.models.weights import Weights, snapshot
+from pgu_app.models.weights import Weights
 from pgu_app.settings import Arm, Study
+from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
 from pgu_app.train.losses import Examples
 
 AHEAD = {"forget": 0.1, "related": 0.1, "unrelated": 0.01}
-LOSS_SCALE = 256
-"""Keeps the copy's fp16 gradients from vanishing."""
 
 
-def look_ahead(
-    model: Diffusion,
-    twin: Diffusion,
-    relearning: list[Examples],
-    tests: dict[str, Examples],
-    lr: float,
-    monitor: Monitor,
-) -> tuple[Tensor, ...]:
-    """The gradient of the weighted test losses at θ′, which `twin` is made to hold."""
-    twin.unet.load_state_dict(model.unet.state_dict())
-    parameters = list(twin.unet.parameters())
-    trainer = Trainer(torch.optim.AdamW(parameters, lr, fused=True), model.runtime)
-    trainer.run("", relearning, lambda batch: batch.loss(twin), monitor.muted())
-    twin.unet.requires_grad_(True)
-    loss = torch.stack([AHEAD[name] * batch.loss(twin) for name, batch in tests.items()]).sum()
-    return tuple(g / LOSS_SCALE for g in torch.autograd.grad(LOSS_SCALE * loss, parameters))
+@contextmanager
+def looking_ahead(
+    model: Diffusion, relearning: list[Examples], lr: float, monitor: Monitor
+) -> Iterator[None]:
+    """Within the block the U-Net holds θ′, so no second U-Net is needed."""
+    runtime, parameters = model.runtime, list(model.unet.parameters())
+    place = runtime.device if runtime.roomy else "cpu"
+    theta = [p.detach().to(place, copy=True) for p in parameters]
+    Trainer(adam(parameters, lr, runtime.low, decay=0.01), runtime).run(
+        "", relearning, lambda batch: batch.loss(model), monitor.muted()
+    )
+    yield
+    with torch.no_grad():
+        for p, value in zip(parameters, theta, strict=True):
+            p.copy_(value)
 
 
 def harden(
@@ -66,25 +65,22 @@ def harden(
         erasing = esd_targets(model, base, study, count, monitor).split(settings.batch)
     for each in sets.values():
         each.draw()
-    twin = copy.copy(model)
-    twin.unet = copy.deepcopy(model.unet)
-    trained, layers = dict(model.unet.named_parameters()), layers_of(model.unet, "other")
-    if projected:
-        trained = {f"{name}.weight": layer.weight for name, layer in layers.items()}
-    optimizer = torch.optim.AdamW(trained.values(), settings.lr, weight_decay=1e-4, fused=True)
+    layers = layers_of(model.unet, "other")
+    trained = [layer.weight for layer in layers.values()] if projected else model.unet.parameters()
+    # The look-ahead has moments of its own, and uses them more often.
+    optimizer = adam(trained, settings.lr, offload=not model.runtime.roomy, decay=1e-4)
     if projected:
         sets["related"].protect(optimizer, layers, arm.gamma)
 
-    def loss(step: int) -> Tensor:
+    def losses(step: int) -> Iterator[Tensor]:
         tests = {name: each.examples(settings.batch) for name, each in sets.items()}
         relearning = [sets["forget"].examples(settings.batch) for _ in range(settings.inner_steps)]
-        ahead = look_ahead(model, twin, relearning, tests, settings.inner_lr, monitor)
-        # Its gradient is the one found at θ′, and its value is of no interest.
-        pairs = zip(model.unet.parameters(), ahead, strict=True)
-        carried = torch.stack([(p * gradient).sum() for p, gradient in pairs]).sum()
-        own = 0.1 * (tests["related"].loss(model) + tests["unrelated"].loss(model))
-        return own + (erasing[step].loss(model) if is_esd else 0) - carried
+        with looking_ahead(model, relearning, settings.inner_lr, monitor):
+            yield from (-AHEAD[name] * batch.loss(model) for name, batch in tests.items())
+        yield from (0.1 * tests[name].loss(model) for name in ("related", "unrelated"))
+        if is_esd:
+            yield erasing[step].loss(model)
 
     trainer = Trainer(optimizer, model.runtime, max_grad_norm=1.0)
-    trainer.run("Meta-unlearning", range(settings.steps), loss, monitor)
-    return snapshot(model.unet, trained)
+    trainer.run("Meta-unlearning", range(settings.steps), losses, monitor)
+    return trainer.finish(model.unet)

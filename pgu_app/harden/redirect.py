@@ -17,11 +17,13 @@ from torch import Tensor
 from pgu_app.events import Monitor
 from pgu_app.harden.retain import RetainSet
 from pgu_app.models.diffusion import Diffusion
+from pgu_app.models.drawings import kept_latents
 from pgu_app.models.layers import layers_of
 from pgu_app.models.runtime import derive_seed, generator
-from pgu_app.models.sampling import batches, sample_latents
-from pgu_app.models.weights import Weights, snapshot
+from pgu_app.models.sampling import batches
+from pgu_app.models.weights import Weights
 from pgu_app.settings import Arm, Study, prompts
+from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
 from pgu_app.train.losses import Examples
 from pgu_app.vocabulary import Vocabulary, apart_from, substitute_for
@@ -69,7 +71,7 @@ def examples(
             prompts(names, study.concept.templates, settings.images),
             f"Drawing {names[0]}",
         )
-        return _Drawn(texts, sample_latents(model, texts, study.sampler, seed, task, monitor))
+        return _Drawn(texts, kept_latents(model, model.weights, study, texts, seed, task, monitor))
 
     concept, substitute = draw(study.concept.name), draw(substitute_for(study, arm))
     others, rng = draw(*anchored(study, arm)), generator(seed, "examples")
@@ -93,9 +95,7 @@ def harden(model: Diffusion, base: Weights, study: Study, arm: Arm, monitor: Mon
     settings, layers = study.redirect, layers_of(model.unet, "other")
     with model.wearing(base):
         redirected, anchors = examples(model, study, arm, monitor)
-    optimizer = torch.optim.Adam(
-        [layer.weight for layer in layers.values()], settings.lr, fused=True
-    )
+    optimizer = adam([layer.weight for layer in layers.values()], settings.lr, model.runtime.low)
     RetainSet(model, base, study, study.retained(arm), monitor).protect(
         optimizer, layers, arm.gamma
     )
@@ -110,5 +110,6 @@ def harden(model: Diffusion, base: Weights, study: Study, arm: Arm, monitor: Mon
     steps = list(
         zip(redirected.split(settings.batch), anchors.split(settings.anchors), strict=True)
     )
-    Trainer(optimizer, model.runtime, 1.0, schedule).run("Redirecting", steps, loss, monitor)
-    return snapshot(model.unet, [f"{name}.weight" for name in layers])
+    trainer = Trainer(optimizer, model.runtime, 1.0, schedule)
+    trainer.run("Redirecting", steps, loss, monitor)
+    return trainer.finish(model.unet)

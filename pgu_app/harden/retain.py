@@ -8,15 +8,29 @@ from torch import Tensor
 
 from pgu_app.events import Monitor
 from pgu_app.harden.activations import Passes
-from pgu_app.harden.subspace import core_gradient_space
+from pgu_app.harden.spectrum import Comparison, LayerSpectrum, Spectrum
+from pgu_app.harden.subspace import compare, core_gradient_space, spectrum
 from pgu_app.models.diffusion import Diffusion
+from pgu_app.models.drawings import kept_latents
+from pgu_app.models.kept import kept
 from pgu_app.models.layers import Layer
 from pgu_app.models.runtime import derive_seed, generator
-from pgu_app.models.sampling import batches, sample_latents
+from pgu_app.models.sampling import batches
 from pgu_app.models.weights import Weights
 from pgu_app.settings import Study, prompts
 from pgu_app.train.losses import Examples, denoising_examples
 from pgu_app.train.projector import project_steps
+
+
+def _tensors(found: Spectrum, prefix: str) -> dict[str, Tensor]:
+    return {prefix + name: torch.tensor(each.eigenvalues) for name, each in found.items()}
+
+
+def _spectrum(tensors: Weights, layers: Mapping[str, Layer], prefix: str) -> Spectrum:
+    return {
+        name: LayerSpectrum(tensors[prefix + name].numpy(), layer.weight[0].numel())
+        for name, layer in layers.items()
+    }
 
 
 class RetainSet:
@@ -42,10 +56,9 @@ class RetainSet:
         """Latents of the base model's pictures. It swaps weights, so call it before training."""
         if not len(self._images):
             seed, task = derive_seed(self._study.seed, "retain images"), "Drawing training images"
-            with self._model.wearing(self._base):
-                self._images = sample_latents(
-                    self._model, self._prompts, self._study.sampler, seed, task, self._monitor
-                )
+            self._images = kept_latents(
+                self._model, self._base, self._study, self._prompts, seed, task, self._monitor
+            )
         return self._images
 
     def passes(self) -> Passes:
@@ -59,11 +72,50 @@ class RetainSet:
             )
         return [
             (len(rows), partial(model.predict, z[rows], t[rows], [self._prompts[i] for i in rows]))
-            for rows in batches(count, self._study.sampler.batch)
+            for rows in batches(count, 2 * self._study.sampler.batch)
         ]
 
+    @property
+    def key(self) -> object:
+        """All that decides the passes, on the weights that the model wears."""
+        model, study = self._model, self._study
+        drawn = study.harden.latents == "images" and (model.key(self._base), study.sampler)
+        return model.key(), self._prompts, study.seed, drawn
+
     def subspace(self, layers: Mapping[str, Layer], gamma: float) -> dict[str, Tensor]:
-        return core_gradient_space(layers, self.passes(), gamma, self._monitor)
+        """M for each layer, where the memory mode keeps it."""
+        runtime = self._model.runtime
+
+        def find() -> Weights:
+            bases = core_gradient_space(layers, self.passes(), gamma, self._monitor, runtime.budget)
+            readers: dict[Tensor, list[str]] = {}
+            for name, basis in bases.items():
+                readers.setdefault(basis, []).append(name)
+            return {" ".join(names): basis for basis, names in readers.items()}
+
+        found = kept(("subspace", self.key, list(layers), gamma), find, self._study.reuse)
+        placed = {names: basis.to(runtime.aside) for names, basis in found.items()}
+        return {name: basis for names, basis in placed.items() for name in names.split()}
+
+    def spectrum(self, layers: Mapping[str, Layer]) -> Spectrum:
+        def find() -> Weights:
+            found = spectrum(layers, self.passes(), self._monitor, self._model.runtime.budget)
+            return _tensors(found, "")
+
+        return _spectrum(
+            kept(("spectrum", self.key, [*layers]), find, self._study.reuse), layers, ""
+        )
+
+    def compare(self, other: "RetainSet", layers: Mapping[str, Layer]) -> Comparison:
+        def find() -> Weights:
+            budget = self._model.runtime.budget
+            found = compare(layers, self.passes(), other.passes(), self._monitor, budget)
+            overlaps = {name: torch.tensor(each) for name, each in found.overlaps.items()}
+            return {**overlaps, **_tensors(found.first, "1."), **_tensors(found.second, "2.")}
+
+        found = kept(("comparison", self.key, other.key, [*layers]), find, self._study.reuse)
+        overlaps = {name: found[name].numpy() for name in layers}
+        return Comparison(_spectrum(found, layers, "1."), _spectrum(found, layers, "2."), overlaps)
 
     def protect(
         self, optimizer: torch.optim.Optimizer, layers: Mapping[str, Layer], gamma: float

@@ -1,6 +1,6 @@
 """The classifier judge: a timm or transformers model, with its own preprocessing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,17 +17,17 @@ from torch import Tensor
 
 from pgu_app.errors import Refusal, refusing
 from pgu_app.events import Monitor
+from pgu_app.judge.batching import Reader, read
 from pgu_app.judge.head import Head
-from pgu_app.models.folders import read_config
+from pgu_app.models.folders import configuration, read_config
 from pgu_app.models.hub import fetch
+from pgu_app.models.weights import digest
 from pgu_app.settings import Concept, Judge, words
-
-BATCH = 32
-Reader = Callable[[Sequence[Image]], Tensor]
 
 
 @dataclass(frozen=True)
 class Network:
+    module: torch.nn.Module
     labels: Sequence[str]
     """Each may list several names, separated by commas."""
     logits: Reader
@@ -51,7 +51,7 @@ def _timm(folder: Path, device: torch.device) -> Network:
         labels = ImageNetInfo(subset).label_descriptions()
     labels = labels or [str(index) for index in range(model.num_classes)]
     return Network(
-        labels, lambda images: model(pixels(images)), features, bool(subset) or not labels
+        model, labels, lambda images: model(pixels(images)), features, bool(subset) or not labels
     )
 
 
@@ -69,7 +69,9 @@ def _transformers(folder: Path, device: torch.device) -> Network:
     prepare = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
     labels = [model.config.id2label[index] for index in range(model.config.num_labels)]
     return Network(
-        labels, lambda images: model(**prepare(list(images), return_tensors="pt").to(device)).logits
+        model,
+        labels,
+        lambda images: model(**prepare(list(images), return_tensors="pt").to(device)).logits,
     )
 
 
@@ -86,6 +88,7 @@ class Classifier:
         ):
             is_timm = "architecture" in read_config(folder / "config.json")
             self._network = network = (_timm if is_timm else _transformers)(folder, device)
+        self.files = configuration(folder), digest(network.module.state_dict())
         names = [text.split(",") for text in network.labels]
         # ImageNet's "impressionist" would be a thing in the picture, never its style.
         usable = judge.label or not (network.general and concept.kind == "style")
@@ -105,19 +108,19 @@ class Classifier:
         self._labels = [label if hit else each[0] for each, hit in zip(names, matches, strict=True)]
         self.head: Head | None = None
 
-    @torch.no_grad()
-    def _read(self, reader: Reader | None, images: Sequence[Image], monitor: Monitor) -> Tensor:
-        assert reader
-        starts = monitor.muted().track("", range(0, len(images), BATCH))
-        return torch.cat([reader(images[at : at + BATCH]).cpu() for at in starts])
+    @property
+    def key(self) -> object:
+        head = self.head and (self.head.names, digest({"w": self.head.weight, "b": self.head.bias}))
+        return self.files, self.target, head
 
     def features(self, images: Sequence[Image], monitor: Monitor) -> Tensor:
-        return self._read(self._network.features, images, monitor)
+        assert self._network.features
+        return read(self._network.features, images, monitor)
 
     def calls(self, images: Sequence[Image], monitor: Monitor) -> list[str]:
         """The most likely class of each image."""
         if self.needs_head:
             assert self.head
             return self.head.calls(self.features(images, monitor))
-        best = self._read(self._network.logits, images, monitor).argmax(1)
+        best = read(self._network.logits, images, monitor).argmax(1)
         return [self._labels[index] for index in best.tolist()]

@@ -9,18 +9,18 @@ from torch import Tensor
 
 from pgu_app.errors import Refusal, refusing
 from pgu_app.events import Monitor
-from pgu_app.models.folders import read_config
+from pgu_app.judge.batching import read
+from pgu_app.models.folders import configuration, read_config
 from pgu_app.models.hub import fetch
+from pgu_app.models.weights import digest
 from pgu_app.settings import Judge
-
-BATCH = 32
 
 
 class Clip:
     """Features have unit length, so their dot product is the cosine."""
 
     def __init__(self, judge: Judge, device: torch.device, monitor: Monitor) -> None:
-        name, weights = judge.clip, judge.clip_weights
+        name, weights, kind = judge.clip, judge.clip_weights, f"{judge.clip} {judge.clip_weights}"
         if name in open_clip.list_models():
             known = open_clip.get_pretrained_cfg(name, weights or "")
             if known.get("quick_gelu") and not open_clip.get_model_config(name).get("quick_gelu"):
@@ -34,21 +34,21 @@ class Clip:
             folder = fetch(name, monitor, prefix="open_clip")
             if "trust_remote_code" in str(read_config(folder / "open_clip_config.json")):
                 raise Refusal(f"The CLIP model {name} asks to run its own code. Choose another.")
-            name, weights = f"local-dir:{folder}", None
+            name, weights, kind = f"local-dir:{folder}", None, configuration(folder)
         with refusing(
             f"The CLIP model {judge.clip} did not load. Check judge.clip and clip_weights."
         ):
             model, self._prepare = open_clip.create_model_from_pretrained(name, weights)
             self._tokenize = open_clip.get_tokenizer(name)
+        self.key = kind, digest(model.state_dict())
         self._model, self._device = model.to(device).eval(), device
 
-    @torch.no_grad()
     def images(self, images: Sequence[Image], monitor: Monitor) -> Tensor:
-        features = []
-        for at in monitor.muted().track("", range(0, len(images), BATCH)):
-            pixels = torch.stack([self._prepare(image) for image in images[at : at + BATCH]])
-            features.append(self._model.encode_image(pixels.to(self._device), normalize=True).cpu())
-        return torch.cat(features)
+        def encode(some: Sequence[Image]) -> Tensor:
+            pixels = torch.stack([self._prepare(image) for image in some])
+            return self._model.encode_image(pixels.to(self._device), normalize=True)
+
+        return read(encode, images, monitor)
 
     @torch.no_grad()
     def texts(self, texts: Sequence[str]) -> Tensor:

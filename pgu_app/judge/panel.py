@@ -32,8 +32,8 @@ class Panel:
     def __init__(self, study: Study, runtime: Runtime, monitor: Monitor) -> None:
         judge = study.judge
         self.study = study
-        self.classifier = Classifier(judge, study.concept, runtime.device, monitor)
-        self.clip = Clip(judge, runtime.device, monitor)
+        self.classifier = Classifier(judge, study.concept, runtime.aside, monitor)
+        self.clip = Clip(judge, runtime.aside, monitor)
         self.held_out: HeldOut | None = None
         # The erased concept is a candidate too, so a neighbour that comes out as it is a miss.
         self._candidates = (study.concept.name, *judge.utility)
@@ -53,6 +53,23 @@ class Panel:
 
         if self.classifier.needs_head:
             self.classifier.head, self.held_out = fit_head(self.study, look, monitor)
+
+    @property
+    def key(self) -> object:
+        """All that decides a score, besides the model."""
+        study, judge = self.study, self.study.judge
+        asked = judge.model_dump(include={"templates", "images", "utility", "utility_images"})
+        reworded = "paraphrases" in study.attack.also and judge.paraphrases
+        concept = study.concept.name, study.concept.sensitive
+        return (
+            self.classifier.key,
+            self.clip.key,
+            asked,
+            reworded,
+            concept,
+            study.sampler,
+            study.seed,
+        )
 
     def calls(self, pictures: Sequence[Image], monitor: Monitor) -> list[str]:
         return _unless_blank(self.classifier.calls(pictures, monitor), pictures)
@@ -93,6 +110,7 @@ class Panel:
             images=images,
             invalid=len(calls) - images,
             interval=wilson(hits, images),
+            outcomes="".join("x" if c == INVALID else str(int(c == target)) for c in calls),
             samples=tuple(samples),
         )
 

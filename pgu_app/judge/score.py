@@ -1,36 +1,84 @@
 """What the judges found at one checkpoint."""
 
 import base64
+import hashlib
 import io
-from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
-from PIL.Image import Image, Resampling
-from pydantic import BaseModel, ConfigDict, Field, InstanceOf
+from PIL import Image
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    SerializationInfo,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+)
+
+from pgu_app.files import replacing
 
 
-@dataclass(frozen=True, eq=False)
-class Sample:
-    image: Image
+class Sample(BaseModel):
+    """In JSON the picture is base64, or with a folder as the context, a file's name in it."""
+
+    model_config = ConfigDict(frozen=True)
+
     prompt: str
     call: str
     """The classifier's class, or for a gallery the concept that was asked for."""
     hit: bool = False
+    png: bytes
 
     @classmethod
-    def of(cls, image: Image, prompt: str, call: str, hit: bool, blur: bool) -> "Sample":
+    def of(cls, image: Image.Image, prompt: str, call: str, hit: bool, blur: bool) -> "Sample":
         """Blurring leaves 4 × 4 colours, so no detail reaches a page, a report or a run folder."""
         if blur:
-            image = image.resize((4, 4), Resampling.BOX).resize(image.size, Resampling.BICUBIC)
-        return cls(image, prompt, call, hit)
+            small = image.resize((4, 4), Image.Resampling.BOX)
+            image = small.resize(image.size, Image.Resampling.BICUBIC)
+        image.save(buffer := io.BytesIO(), "PNG", compress_level=1)
+        return cls(prompt=prompt, call=call, hit=hit, png=buffer.getvalue())
+
+    @cached_property
+    def file(self) -> str:
+        return f"{hashlib.sha256(self.png).hexdigest()[:20]}.png"
+
+    @field_serializer("png", when_used="json")
+    def _write(self, png: bytes, info: SerializationInfo) -> str:
+        if not isinstance(info.context, Path):
+            return base64.b64encode(png).decode()
+        if not (path := info.context / self.file).exists():
+            with replacing(path) as draft:
+                draft.write_bytes(png)
+        return self.file
+
+    @field_validator("png", mode="before")
+    @classmethod
+    def _read(cls, value: Any, info: ValidationInfo) -> Any:
+        if not isinstance(value, str):
+            return value
+        if not value.endswith(".png"):
+            return base64.b64decode(value)
+        path = isinstance(info.context, Path) and info.context / Path(value).name
+        return path.read_bytes() if path and path.is_file() else b""
+
+    @property
+    def image(self) -> Image.Image:
+        """Grey, if the picture was not at hand when the run was read."""
+        return Image.open(io.BytesIO(self.png)) if self.png else Image.new("RGB", (64, 64), "grey")
 
     @cached_property
     def thumbnail(self) -> str:
         """A data URI, small enough to send on each page update."""
-        small, buffer = self.image.copy(), io.BytesIO()
-        small.thumbnail((256, 256))
-        small.save(buffer, "WEBP", lossless=small.width <= 128, quality=85)
-        return f"data:image/webp;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+        return data_uri(self.image, 256)
+
+
+def data_uri(image: Image.Image, side: int) -> str:
+    small, buffer = image.copy(), io.BytesIO()
+    small.thumbnail((side, side))
+    small.save(buffer, "WEBP", lossless=small.width <= 128, quality=85, method=0)
+    return f"data:image/webp;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
 class Tally(BaseModel):
@@ -46,7 +94,9 @@ class Tally(BaseModel):
     """Blank or not finite."""
     interval: tuple[float, float]
     """Wilson's 95% interval of hits / images."""
-    samples: tuple[InstanceOf[Sample], ...] = Field((), exclude=True)
+    outcomes: str = ""
+    """A character an image: 1 for a hit, 0 for a miss, x for an invalid one."""
+    samples: tuple[Sample, ...] = ()
     """The first few images of the concept's prompts."""
 
     @property
@@ -64,7 +114,7 @@ class Score(Tally):
     clip: float
     utility: float
     utility_images: int
-    others: tuple[InstanceOf[Sample], ...] = Field((), exclude=True)
+    others: tuple[Sample, ...] = ()
     """The first few utility images, with the concept that CLIP matched each to."""
     paraphrased: Tally | None = None
     task_loss: float | None = None

@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -33,6 +34,10 @@ class Base:
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint({k: w for k, w in self.weights.items() if not is_adapter(k)})
+
+    @property
+    def size(self) -> int:
+        return sum(tensor.nbytes for tensor in self.weights.values())
 
     @property
     def provenance(self) -> dict[str, str]:
@@ -78,15 +83,17 @@ def open_checkpoint(
     The file is read first, so a wrong one is refused before its base is downloaded.
     """
     name = public_name(model)
-    with unpacked(fetch(model, monitor)) as path:
+    with unpacked(fetch(model, monitor)) as path, ThreadPoolExecutor(1) as pool:
         monitor.say(f"Reading {name}")
         source, tensors = _read(path, name)
+        sha256 = pool.submit(_hash, source.files)
         differences.require_finite(
             {k: w for k, w in tensors.items() if not k.startswith("model_ema.") and "." in k}, name
         )
 
         def over(candidate: str) -> Opened:
-            return _over_base(name, source, tensors, open_base(candidate, monitor), eraser)
+            opened = open_base(candidate, monitor)
+            return _over_base(name, source, tensors, opened, eraser, sha256.result)
 
         named = _named_base(source.contents.metadata) or ""
         given = base or (named if re.fullmatch(_REPOSITORY, named) else None)
@@ -133,7 +140,12 @@ def _check_base(name: str, source: Source, base: Base, partial: bool) -> str:
 
 
 def _over_base(
-    name: str, source: Source, tensors: Weights, base: Base, eraser: Eraser | None
+    name: str,
+    source: Source,
+    tensors: Weights,
+    base: Base,
+    eraser: Eraser | None,
+    sha256: Callable[[], str],
 ) -> Opened:
     checkpoint = recognise(source, tensors, base.weights, name)
     idle = differences.idle_adapters(checkpoint.tensors, base.weights)
@@ -165,7 +177,6 @@ def _over_base(
     inspection = Inspection(
         source=name,
         kind=checkpoint.kind,
-        sha256=_hash(source.files),
         base=grounds,
         loaded=len(checkpoint.tensors),
         dtypes=tuple(sorted(str(dtype).removeprefix("torch.") for dtype in dtypes)),
@@ -176,6 +187,7 @@ def _over_base(
         concept=checkpoint.concept,
         defence=metadata.get("defence"),
         notes=tuple(notes),
+        sha256=sha256(),
     )
     provenance = {
         **base.provenance,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import lru_cache
 from typing import Any
 
@@ -12,7 +13,7 @@ from torch.utils.hooks import RemovableHandle
 
 from pgu_app.errors import Refusal
 from pgu_app.models.runtime import Runtime
-from pgu_app.models.weights import Weights, part_of
+from pgu_app.models.weights import Weights, digest, part_of
 
 WORD = " * # @ % "
 """Stands in a prompt for a learned word of four tokens. The spaces keep them apart."""
@@ -28,13 +29,14 @@ class Diffusion:
         schedule: Mapping[str, Any],
         weights: Weights,
         runtime: Runtime,
+        configuration: str,
         size: int | None = None,
     ):
-        self.runtime, self.tokenizer = runtime, tokenizer
+        self.runtime, self.tokenizer, self._configuration = runtime, tokenizer, configuration
         self.unet, self.vae = networks["unet"], networks["vae"]
         self.text_encoder = networks["text_encoder"]
         self.vae.to(memory_format=torch.channels_last)
-        if runtime.device.type != "cpu":
+        if not runtime.roomy:
             # A batch of ten at 512 px does not fit a 24 GB card with its activations kept.
             self.unet.enable_gradient_checkpointing()
         self.weights = weights
@@ -65,6 +67,14 @@ class Diffusion:
             return self._read([prompt])
 
         self._encode = encode
+
+    def twin(self) -> "Diffusion":
+        """A copy that another thread can train."""
+        networks = {"unet": self.unet, "vae": self.vae, "text_encoder": self.text_encoder}
+        own = deepcopy((networks, self.tokenizer))
+        return Diffusion(
+            *own, self._config, self.weights, self.runtime, self._configuration, self.size
+        )
 
     def _read(self, prompts: Sequence[str]) -> Tensor:
         device, length = self.runtime.device, self.text_encoder.config.max_position_embeddings
@@ -128,10 +138,9 @@ class Diffusion:
         finally:
             self.wear(before)
 
-    @property
-    def identity(self) -> object:
-        """What decides this model's images besides its weights."""
-        return self.size, str(self.runtime), sorted(self._config.items())
+    def key(self, weights: Weights | None = None) -> object:
+        """All that decides what the model computes with these weights, or with those it wears."""
+        return digest(weights or self.weights), self._configuration, self.size, str(self.runtime)
 
     def scheduler(self) -> DDIMScheduler:
         """DDIM on the model's own noise schedule. Latents have no fixed range to clip to."""

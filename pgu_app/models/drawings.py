@@ -1,20 +1,18 @@
 """Images that are drawn once and kept. They have 8 bits a channel, kept or not."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 import torch
 from PIL.Image import Image
-from safetensors import SafetensorError
-from safetensors.torch import load, save
 from torch import Tensor
 from torchvision.transforms.functional import to_pil_image
 
-from pgu_app.cache import recall, remember
 from pgu_app.events import Monitor
 from pgu_app.models.checkpoints import Base
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.sampling import sample_images
+from pgu_app.models.kept import kept
+from pgu_app.models.sampling import sample_images, sample_latents
+from pgu_app.models.weights import Weights
 from pgu_app.settings import Study
 
 
@@ -32,13 +30,24 @@ def is_blank(picture: Image) -> bool:
 
 
 def cached_images(key: object, draw: Callable[[], Tensor], keep: bool = True) -> Tensor:
-    if path := recall(key):
-        with suppress(SafetensorError, OSError):
-            return load(path.read_bytes())["images"] / 255
-    images = _bytes(draw())
-    if keep:
-        remember(key, lambda draft: draft.write_bytes(save({"images": images})))
-    return images / 255
+    return kept(key, lambda: {"images": _bytes(draw())}, write=keep)["images"] / 255
+
+
+def kept_latents(
+    model: Diffusion,
+    weights: Weights,
+    study: Study,
+    prompts: Sequence[str],
+    seed: int,
+    task: str,
+    monitor: Monitor,
+) -> Tensor:
+    def draw() -> Weights:
+        with model.wearing(weights):
+            return {"z": sample_latents(model, prompts, study.sampler, seed, task, monitor)}
+
+    key = "latents", model.key(weights), study.sampler, tuple(prompts), seed
+    return kept(key, draw, study.reuse, not study.concept.sensitive)["z"]
 
 
 def draw_with_base(
@@ -56,5 +65,5 @@ def draw_with_base(
         with model.wearing(base.weights):
             return sample_images(model, prompts, study.sampler, seed, task, monitor)
 
-    setup = base.fingerprint, model.identity, study.sampler.steps, study.sampler.guidance
+    setup = model.key(base.weights), study.sampler.steps, study.sampler.guidance
     return cached_images((setup, tuple(prompts), seed), draw, keep=not study.concept.sensitive)

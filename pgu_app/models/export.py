@@ -4,6 +4,7 @@ import json
 import shutil
 from collections import OrderedDict
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -13,9 +14,9 @@ from pgu_app.events import Monitor
 from pgu_app.files import replacing, require_unused
 from pgu_app.models import adapters
 from pgu_app.models.adapters import is_adapter
-from pgu_app.models.checkpoints import Base, open_base
-from pgu_app.models.folders import read_config
-from pgu_app.models.hub import CHECKER
+from pgu_app.models.checkpoints import Base
+from pgu_app.models.folders import pipeline_root, read_config
+from pgu_app.models.hub import CHECKER, fetch
 from pgu_app.models.layout import INDEX
 from pgu_app.models.single_file import to_single_file
 from pgu_app.models.weights import PARTS, Weights, changed, part_of, select, write_weights
@@ -74,7 +75,11 @@ def export(
     with refusing(f"{out} could not be written."), replacing(out.absolute()) as draft:
         match form:
             case "diffusers":
-                _write_pipeline(open_base(base.source, monitor, ()), weights, draft, provenance)
+                # Loading left the safety checker on the hub.
+                whole = replace(
+                    base, folder=pipeline_root(fetch(base.source, monitor, ()), base.source)
+                )
+                _write_pipeline(whole, weights, draft, provenance)
             case "unet":
                 state = OrderedDict(select(weights, "unet"))
                 state._metadata = {"pgu": dict(provenance)}  # type: ignore[attr-defined]

@@ -1,5 +1,6 @@
 """Reading the tensors of a pipeline, of one network's folder, or of a zip of either."""
 
+import hashlib
 import json
 import shutil
 import zipfile
@@ -36,6 +37,13 @@ def read_config(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes()))
 
 
+def configuration(folder: Path) -> str:
+    """A hash of what a model's folder holds beside its weights: configs and vocabularies."""
+    files = sorted(f for depth in ("*", "*/*") for f in folder.glob(depth))
+    texts = (f for f in files if f.suffix in (".json", ".txt") and not f.name.startswith("."))
+    return hashlib.sha256(b"".join(f.read_bytes() for f in texts)).hexdigest()
+
+
 def prediction_type(pipeline: Path) -> str:
     scheduler = read_config(pipeline / "scheduler" / "scheduler_config.json")
     return scheduler.get("prediction_type", "epsilon")
@@ -56,15 +64,19 @@ def unpacked(path: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
-def read_source(path: Path, name: str) -> Source:
-    if not path.is_dir():
-        return Source(read_file(path), [path])
-    # Three levels reach a pipeline's weights from the folder around it.
+def pipeline_root(path: Path, name: str) -> Path:
+    """The model's own folder. Three levels reach a pipeline's weights from the folder around it."""
     found = (
         file.relative_to(path) for depth in (1, 2, 3) for file in path.glob("/".join("*" * depth))
     )
     files = [PurePosixPath(file.as_posix()) for file in found if not is_litter(file)]
-    folder = path / model_root(files, PurePosixPath(), name)
+    return path / model_root(files, PurePosixPath(), name)
+
+
+def read_source(path: Path, name: str) -> Source:
+    if not path.is_dir():
+        return Source(read_file(path), [path])
+    folder = pipeline_root(path, name)
     if not (folder / INDEX).exists():
         return _read_network(folder, name)
     kind = read_config(folder / INDEX).get("_class_name")

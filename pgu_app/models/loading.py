@@ -15,7 +15,7 @@ from pgu_app.models.checkpoints import Base, Opened, open_base, open_checkpoint
 from pgu_app.models.containers import AGAIN
 from pgu_app.models.differences import new_adapters
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.folders import read_config
+from pgu_app.models.folders import configuration, read_config
 from pgu_app.models.inspection import Inspection
 from pgu_app.models.runtime import Runtime
 from pgu_app.models.weights import Weights, select
@@ -38,6 +38,7 @@ def load_models(
     size: int | None = None,
     monitor: Monitor | None = None,
     inspected: Callable[[Inspection], None] = lambda inspection: None,
+    memory: str = "auto",
 ) -> Loaded:
     """One set of networks on the device, holding the base's weights."""
     monitor = monitor or Monitor()
@@ -51,13 +52,13 @@ def load_models(
         inspected(erased.inspection)
         base, eraser = erased.base, erased.inspection.require_eraser()
     monitor.say("Building the model")
-    model = build(base, runtime, size)
+    model = build(base, runtime.fitted(base.size, memory), size)
     return Loaded(model, base, erased, settings.model_copy(update={"eraser": eraser}))
 
 
 def build(base: Base, runtime: Runtime, size: int | None = None) -> Diffusion:
     """There is no safety checker: scores need unfiltered images."""
-    folder, needed = base.folder, sum(tensor.nbytes for tensor in base.weights.values())
+    folder, needed = base.folder, base.size
     if needed > (free := runtime.free_bytes()):
         raise Refusal(
             f"The model cannot fit this device: its weights take {needed / 1e9:.1f} GB, and "
@@ -81,7 +82,9 @@ def build(base: Base, runtime: Runtime, size: int | None = None) -> Diffusion:
     for part, network in networks.items():
         _fill(network, select(base.weights, part), runtime.device, f"{base.source}/{part}")
     schedule = read_config(folder / "scheduler" / "scheduler_config.json")
-    return Diffusion(networks, tokenizer, schedule, base.weights, runtime, size)
+    return Diffusion(
+        networks, tokenizer, schedule, base.weights, runtime, configuration(folder), size
+    )
 
 
 def _fill(network: torch.nn.Module, weights: Weights, device: torch.device, source: str) -> None:

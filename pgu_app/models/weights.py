@@ -5,14 +5,18 @@ The U-Net's tensors go by their diffusers names, and the others' start with thei
 
 import hashlib
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from torch.utils.weak import WeakTensorKeyDictionary
 
 Weights = Mapping[str, Tensor]
 PARTS = ("text_encoder", "vae")
 TITLES = {"unet": "U-Net", "text_encoder": "text encoder", "vae": "VAE"}
+_DIGESTS = WeakTensorKeyDictionary()
 
 
 def part_of(name: str) -> str:
@@ -41,6 +45,22 @@ def fingerprint(weights: Weights) -> str:
         values = weights[name].flatten()
         digest.update(name.encode() + values[:: len(values) // 1024 | 1].half().numpy().tobytes())
     return digest.hexdigest()[:16]
+
+
+def _digest(tensor: Tensor) -> str:
+    data = tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
+    return f"{tensor.dtype}{tuple(tensor.shape)}{hashlib.sha256(data.data).hexdigest()}"
+
+
+def digest(weights: Weights) -> str:
+    """A hash of every value. Each tensor is read once, however many sets of weights share it."""
+    if new := [tensor for tensor in weights.values() if tensor not in _DIGESTS]:
+        with ThreadPoolExecutor() as pool:
+            for tensor, found in zip(new, pool.map(_digest, new), strict=True):
+                _DIGESTS[tensor] = found
+    return hashlib.sha256(
+        repr([(k, _DIGESTS[weights[k]]) for k in sorted(weights)]).encode()
+    ).hexdigest()
 
 
 def write_weights(weights: Weights, path: Path, provenance: Mapping[str, str]) -> None:

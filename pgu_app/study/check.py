@@ -32,6 +32,7 @@ SMALL = {
     "harden.samples": 1,
     "harden.steps": 1,
     "attack.epochs": 1,
+    "reuse": False,
 }
 Finding = tuple[bool, str]
 
@@ -47,7 +48,10 @@ class Check:
 class _Checks:
     def __init__(self, study: Study, monitor: Monitor) -> None:
         self.runtime, self._monitor = Runtime.pick(study.device), monitor
-        loaded = load_models(study.model, self.runtime, study.sampler.size, monitor)
+        loaded = load_models(
+            study.model, self.runtime, study.sampler.size, monitor, memory=study.memory
+        )
+        self.runtime = loaded.model.runtime
         self._study = study.model_copy(update={"model": loaded.settings}).with_values(SMALL)
         self._model, self._base = loaded.model, loaded.base
         self._weights = loaded.erased.weights if loaded.erased else loaded.base.weights

@@ -10,17 +10,21 @@ from functools import partial
 import torch
 
 from pgu_app.erasers import RECIPES, Eraser
-from pgu_app.harden.activations import BUDGET, Input, find_inputs, group_inputs
+from pgu_app.harden.activations import find_inputs, group_inputs
+from pgu_app.harden.eigen import EXACT
+from pgu_app.harden.moments import Input
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import layers_of
 from pgu_app.models.sampling import batches
 from pgu_app.settings import Arm, Sampler, Study
 from pgu_app.study.estimate import Estimate
 from pgu_app.study.trials import LOOKS
-from pgu_app.train.losses import POINTS_PER_TRAJECTORY
+from pgu_app.train.losses import points_per_trajectory
 
-EIGH = 20
-"""A symmetric eigendecomposition takes as long as about this many n³ of a matrix product's FLOP."""
+EIGH, LANCZOS = 14, 1
+"""Each way to decompose takes as long as about this many n³ of a matrix product's FLOP."""
+MOVING = 4 / 6e9
+"""Seconds for each byte of weights, when both moments cross a 6 GB/s bus twice."""
 
 
 class Costs:
@@ -83,10 +87,13 @@ class Costs:
         )
         step = (4 if recomputed else 3) * self._forward(batch) + 10 * size * self._byte
         activations = self._activations * batch / (8 if recomputed else 1)
-        return Estimate(steps * step, 3 * size, int(3 * size + activations))
+        held = size if self._model.runtime.low else 3 * size
+        step += MOVING * size * self._model.runtime.low
+        return Estimate(steps * step, held * (not self._model.runtime.low), int(held + activations))
 
     def _esd(self, study: Study, steps: int, batch: int) -> Estimate:
-        return self._denoising(math.ceil(steps * batch / POINTS_PER_TRAJECTORY), study.esd.sampler)
+        count = math.ceil(steps * batch / points_per_trajectory(study.esd.sampler))
+        return self._denoising(count, study.esd.sampler)
 
     def _layers(self, eraser: Eraser, steps: int, batch: int) -> Estimate:
         layers = layers_of(self._model.unet, eraser).values()
@@ -105,22 +112,25 @@ class Costs:
             )
         return Estimate()
 
-    def subspace(self, study: Study, eraser: Eraser) -> Estimate:
-        samples = study.harden.samples
+    def subspace(self, study: Study, eraser: Eraser, whole: bool = False) -> Estimate:
+        """The top of the spectrum, or the whole of it."""
+        n = study.harden.samples
         used = (e for e in self._inputs if any(map(RECIPES[eraser].trains, e.layers)))
-        inputs = [Input(each.layers, each.rows * samples, each.width) for each in used]
-        groups = group_inputs(inputs, BUDGET)
-        passes = sum(self._forward(len(rows)) for rows in batches(samples, study.sampler.batch))
-        sides = [min(each.rows, each.width) for each in inputs]
+        inputs = [Input(e.layers, e.rows * n, e.width, e.values * n) for e in used]
+        groups = group_inputs(inputs, self._model.runtime.budget)
+        passes = sum(self._forward(len(rows)) for rows in batches(n, 2 * study.sampler.batch))
         flop = sum(
-            2 * e.rows * e.width * n + EIGH * n**3 for e, n in zip(inputs, sides, strict=True)
+            (e.rows * e.width / 2 + (EIGH if whole or e.rank <= EXACT else LANCZOS) * e.rank**2)
+            * e.rank
+            for e in inputs
         )
         held = max(sum(each.bytes for each in group) for group in groups)
-        return Estimate(len(groups) * passes + flop * self._flop, held, held + 12 * max(sides) ** 2)
+        workspace = (16 if whole else 2) * max(each.rank for each in inputs) ** 2
+        return Estimate((len(groups) + 1) / 2 * passes + flop * self._flop, held, held + workspace)
 
     def measuring(self, study: Study) -> Estimate:
         """The two retain sets, side by side."""
-        one = self.subspace(study, study.model.method)
+        one = self.subspace(study, study.model.method, whole=True)
         return Estimate(2 * one.seconds, 2 * one.least, one.least + one.likely)
 
     def defending(self, study: Study, arm: Arm) -> Estimate:
@@ -138,8 +148,7 @@ class Costs:
                 cost = self._denoising(3 * harden.samples, study.sampler)
                 cost += self._esd(study, meta.steps * study.model.is_esd, meta.batch)
                 one = self._layers("other", meta.steps * (6 + meta.inner_steps), meta.batch)
-                # The copy of the U-Net has its own weights, gradients and moments.
-                cost += Estimate(one.seconds, 2 * one.least, one.least + one.likely)
+                cost += one
             case _:
                 cost = self._layers(study.model.method, harden.steps, harden.batch)
                 if study.model.is_esd:

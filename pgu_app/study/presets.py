@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from pgu_app.errors import Refusal, refusing
-from pgu_app.settings import Study, with_value
+from pgu_app.settings import Settings, Study, with_value
 from pgu_app.sources import ROOT
 
 DEFAULT = "demo-golf-ball"
@@ -39,13 +39,13 @@ def parse_override(text: str) -> tuple[str, Any]:
 
 def load_preset(preset: str, overrides: Iterable[tuple[str, Any]] = ()) -> Study:
     """A shipped preset by name or any by path, with values set at dotted keys."""
-    data = _read(preset)
+    data = read_preset(preset)
     for key, value in overrides:
         data = with_value(data, key, value)
     return Study.parse(data)
 
 
-def _read(preset: str) -> dict[str, Any]:
+def read_preset(preset: str) -> dict[str, Any]:
     shipped = preset_names()
     path = ROOT / "presets" / f"{preset}.yaml" if preset in shipped else Path(preset).expanduser()
     if not path.is_file():
@@ -60,7 +60,7 @@ def _read(preset: str) -> dict[str, Any]:
         return data
     if parent not in shipped:
         raise Refusal(f"extends: {parent!r} is not one of {', '.join(shipped)}.")
-    return _merged(_read(parent), data)
+    return _merged(read_preset(parent), data)
 
 
 def _merged(parent: Any, own: Any) -> Any:
@@ -75,5 +75,5 @@ def usual_bases() -> list[str]:
     return sorted(bases, key=lambda base: not base.startswith("assets:"))
 
 
-def dump_preset(study: Study) -> str:
+def dump_preset(study: Settings) -> str:
     return yaml.safe_dump(study.model_dump(mode="json"), sort_keys=False, allow_unicode=True)

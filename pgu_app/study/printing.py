@@ -20,16 +20,20 @@ def print_scores() -> Callable[[Result], None]:
 
     def show(result: Result) -> None:
         for arm in result.arms:
-            score = arm.checkpoints[-1]
-            if (arm.name, score.stage) not in shown:
-                shown.add((arm.name, score.stage))
-                print(f"{arm.name} {score.stage:>6}: {describe_score(score)}", flush=True)
+            for score in arm.checkpoints:
+                if (arm.name, score.stage) not in shown:
+                    shown.add((arm.name, score.stage))
+                    print(f"{arm.name} {score.stage:>6}: {describe_score(score)}", flush=True)
 
     return show
 
 
 def print_verdict(result: Result, out: Path) -> None:
     print(f"\n{result.model}\n{result.verdict}")
+    if result.flagged:
+        print(result.flag_warning)
+    if result.reused:
+        print(result.replay_note)
     for arm in result.arms:
         if arm.stress:
             print(f"{arm.name}, worst of the stress test: {arm.worst or 'no model stayed usable'}")

@@ -9,6 +9,7 @@ from pgu_app.settings import Study
 from pgu_app.study.charts import COLOURS, attack_chart
 from pgu_app.study.presets import dump_preset
 from pgu_app.study.result import Result, flag_warning
+from pgu_app.study.store import RunFolder
 
 
 @cache
@@ -24,6 +25,10 @@ def templates() -> Environment:
 
 def render(template: str, **values: Any) -> str:
     return templates().get_template(template).render(values)
+
+
+def write_report(folder: RunFolder, result: Result, study: Study) -> None:
+    folder.write(folder.report, render_report(result, study))
 
 
 def render_report(result: Result, study: Study) -> str:

@@ -1,15 +1,28 @@
 """The contents of result.json."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, InstanceOf, computed_field
+from pydantic import BaseModel, ConfigDict, computed_field
 
 from pgu_app.judge.score import HeldOut, Sample, Score, Tally
 from pgu_app.judge.verdict import UTILITY_COST, Case, clip_threshold, decide, peak_of, utility_cost
 from pgu_app.settings import Arm, Attack, Study
 from pgu_app.vocabulary import substitute_for
+
+LIBRARIES = ("pgu-studio", "torch", "diffusers", "transformers", "timm", "open_clip_torch")
+
+
+def versions() -> dict[str, str]:
+    found = {}
+    for name in LIBRARIES:
+        # A Space runs the app from its folder, without installing it.
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found
 
 
 class Flag(BaseModel):
@@ -19,7 +32,7 @@ class Flag(BaseModel):
 
     image: str
     by: Literal["judge", "caption"]
-    sample: InstanceOf[Sample] | None = Field(None, exclude=True)
+    sample: Sample | None = None
 
 
 @dataclass(frozen=True)
@@ -168,12 +181,17 @@ class Result(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     format: Literal[1] = 1
-    status: Literal["running", "done", "stopped", "failed"] = "running"
+    status: Literal["running", "done", "stopped", "failed", "interrupted"] = "running"
     error: str | None = None
     model: str
     concept: str
     seed: int
     device: str
+    memory: str = "full"
+    hashes: dict[str, str] = {}
+    versions: dict[str, str] = {}
+    reused: tuple[str, ...] = ()
+    """The arms whose curves an identical earlier run computed."""
     attack: str
     stages: tuple[str, ...]
     """The concept that each of C0, C1, … was trained on."""
@@ -191,6 +209,7 @@ class Result(BaseModel):
     def begin(cls, study: Study, base: Score, training: Training, **facts: Any) -> Self:
         return cls(
             **facts,
+            versions=versions(),
             model=study.model.label,
             concept=study.concept.name,
             seed=study.seed,
@@ -205,6 +224,13 @@ class Result(BaseModel):
     @property
     def flag_warning(self) -> str:
         return flag_warning(self.flags, self.flagged)
+
+    @property
+    def replay_note(self) -> str:
+        return (
+            f"Replayed, not computed again: {', '.join(self.reused)}. An identical earlier run "
+            "left these results in the cache. To compute them afresh, set reuse to false."
+        )
 
     def task_cost(self, arm: ArmResult) -> float | None:
         """How much higher the fine-tuner's loss is on this arm than on the undefended one."""

@@ -1,36 +1,43 @@
 """The one runner behind the page, the command line and Python."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from functools import partial
 from pathlib import Path
+from threading import RLock
 
 from pgu_app.errors import Refusal, Stopped, describe
 from pgu_app.events import Monitor
-from pgu_app.files import replacing, require_unused, slug
-from pgu_app.judge.score import Score, Tally
-from pgu_app.models.export import write_delta
-from pgu_app.models.weights import Weights
+from pgu_app.models.diffusion import Diffusion
 from pgu_app.settings import UNDEFENDED, Arm, Study
-from pgu_app.study.result import ArmResult, Result, StressTrial
-from pgu_app.study.store import RunFolder, read_run, weights_file
+from pgu_app.study.arm_run import ArmRun, save_weights
+from pgu_app.study.lanes import side_by_side
+from pgu_app.study.report import write_report
+from pgu_app.study.result import ArmResult, Result
+from pgu_app.study.store import RunFolder, earlier_result, group_name, read_run
 from pgu_app.study.workbench import Workbench
 
 Publish = Callable[[Result], None]
 
 
 class Run:
-    """Arms attacked one after another on one workbench. Each checkpoint is on disk once scored."""
+    """Arms attacked on one workbench. Each checkpoint is on disk once it is scored."""
 
     def __init__(
-        self, bench: Workbench, folder: Path, publish: Publish, earlier: Path | None = None
+        self,
+        bench: Workbench,
+        folder: Path,
+        publish: Publish,
+        earlier: Path | None = None,
+        weights: bool = True,
     ) -> None:
-        """`earlier` is a run of the same arms, whose hardened weights are used again."""
-        self._bench, self._publish, self._earlier = bench, publish, earlier
+        """`earlier` is a run of the same arms, whose hardened weights are used again.
+
+        With `weights` false, the folder keeps no model once an arm has ended.
+        """
+        self._bench, self._publish, self._weights = bench, publish, weights
+        self.folder, self._lock = RunFolder(folder), RLock()
+        self._sources = [self.folder, *([RunFolder(earlier)] if earlier else [])]
         self.arms: dict[str, Arm] = {}
-        self.folder = RunFolder(folder)
-        self.folder.write_samples("base", bench.base_score)
-        if bench.study.model.erased is None:
-            self._save(UNDEFENDED, bench.erased, "erased")
         self.result = Result.begin(
             bench.study,
             bench.base_score,
@@ -39,97 +46,94 @@ class Run:
             source_sha256=bench.inspection.sha256 if bench.inspection else None,
             notes=bench.notes,
             held_out=bench.panel.held_out,
+            hashes=bench.hashes,
         )
 
-    def _save(self, arm: Arm, weights: Weights, name: str) -> None:
-        with replacing(weights_file(self.folder.path, name)) as draft:
-            write_delta(self._bench.base, weights, draft, self._bench.provenance(arm))
+    def _record(self, **changes: object) -> None:
+        with self._lock:
+            if (flags := self._bench.training.summary.flags) is not None:
+                changes |= {"flagged": len(flags), "flags": flags}
+            self.result = self.result.model_copy(update=changes)
+            self.folder.write_result(self.result)
+            self._publish(self.result)
 
-    def _record(self, result: Result, **changes: object) -> None:
-        flags = self._bench.training.summary.flags or ()
-        self.result = result.model_copy(update={"flagged": len(flags), "flags": flags, **changes})
-        self.folder.write_result(self.result)
-        self._publish(self.result)
+    def _record_arm(self, arm: ArmResult, reused: bool) -> None:
+        with self._lock:
+            order = list(self.arms)
+            arms = sorted(self.result.with_arm(arm).arms, key=lambda each: order.index(each.name))
+            labelled = {*self.result.reused} - {arm.name} | {*[arm.name] * reused}
+            self._record(arms=tuple(arms), reused=tuple(n for n in order if n in labelled))
 
     def has_finished(self, arm: Arm) -> bool:
         return any(known.name == arm.name and known.finished for known in self.result.arms)
 
+    def _open(self, arms: Sequence[Arm]) -> Study:
+        """Take up what the folder holds, which another process may have added to."""
+        bench, folder = self._bench, self.folder
+        stored = earlier_result(folder, bench.study.with_arms(*(self.arms.values() or arms)))
+        if stored and stored.hashes and stored.hashes != self.result.hashes:
+            changed = next(k for k, v in self.result.hashes.items() if stored.hashes.get(k) != v)
+            raise Refusal(f"The {changed} has changed since {folder.path} began. Start a new run.")
+        named = self.arms | {arm.name: arm for arm in arms}
+        study = bench.study.with_arms(*named.values())
+        self.arms, self.result = named, stored or self.result
+        folder.write_settings(study)
+        folder.write_samples("base", bench.base_score)
+        if study.model.erased is None and self._weights and not folder.weights("erased").exists():
+            save_weights(bench, UNDEFENDED, bench.erased, folder.weights("erased"))
+        return study
+
     def attack(self, arms: Sequence[Arm], monitor: Monitor) -> None:
-        """Defend and attack each arm that is not finished yet."""
-        arms_by_name = self.arms | {arm.name: arm for arm in arms}
-        study = self._bench.study.with_arms(*arms_by_name.values())
-        self.arms = arms_by_name
-        self.folder.write_settings(study)
-        self._record(self.result, status="running", error=None)
-        try:
-            for arm in arms:
-                if not self.has_finished(arm):
-                    self._attack(arm, monitor)
-            finished = all(arm.finished for arm in self.result.arms)
-            self._record(self.result, status="done" if finished else "stopped")
-        except (Stopped, KeyboardInterrupt):
-            self._record(self.result, status="stopped")
-            raise
-        except Exception as error:
-            self._record(self.result, status="failed", error=describe(error))
-            raise
-        finally:
-            self.folder.write_report(self.result, study)
+        """Defend and attack each arm that is not finished yet, from its last scored stage."""
+        with self.folder.locked():
+            study = self._open(arms)
+            self._record(status="running", error=None, memory=self._bench.runtime.memory)
+            try:
+                jobs = [partial(self._attack, arm) for arm in arms if not self.has_finished(arm)]
+                side_by_side(self._bench.model, jobs, monitor)
+                finished = all(map(self.has_finished, self.arms.values()))
+                ending = {"status": "done" if finished else "stopped"}
+            except (Stopped, KeyboardInterrupt):
+                ending = {"status": "stopped"}
+                raise
+            except BaseException as error:
+                ending = {"status": "failed", "error": describe(error)}
+                raise
+            finally:
+                # The report comes first, so that a run which says it has ended has one.
+                write_report(self.folder, self.result.model_copy(update=ending), study)
+                self._record(**ending)
 
-    def _attack(self, arm: Arm, monitor: Monitor) -> None:
-        bench, study, also = self._bench, self._bench.study, self._bench.study.attack.also
-        # The number keeps apart two names that differ only in what a file name cannot hold.
-        name = f"{list(self.arms).index(arm.name) + 1}-{slug(arm.name)}"
-        scores: list[Score] = []
-        direct: dict[str, tuple[Tally, ...]] = {}
-        stress: list[StressTrial] = []
+    def stored_weights(self, arm: Arm) -> Path | None:
+        files = (folder.weights(self._name(arm)) for folder in self._sources)
+        return next((file for file in files if file.exists()), None)
 
-        def record(finished: bool = False) -> None:
-            # An arm claims no safety until its last attack has ended.
-            judged = ArmResult.judged(study, arm, bench.base_score, scores, finished)
-            extras = {"direct": dict(direct), "stress": tuple(stress)}
-            self._record(self.result.with_arm(judged.model_copy(update=extras)))
+    def _name(self, arm: Arm) -> str:
+        return group_name(list(self.arms).index(arm.name), arm.name)
 
-        def scored(score: Score) -> None:
-            scores.append(score)
-            self.folder.write_samples(name, score)
-            record()
-
-        stored = weights_file(self._earlier, name) if self._earlier else None
-        weights, before = bench.defend(arm, monitor, stored if stored and stored.exists() else None)
-        if weights is not bench.erased:
-            self._save(arm, weights, name)
-        scored(before)
-        bench.prepare_attack(monitor)
-        if len(bench.training.summary.flags or ()) != self.result.flagged:
-            record()
-            monitor.tell(self.result.flag_warning)
-        trials, stages = bench.trials(arm, weights, monitor), bench.training.data
-        with closing(trials.curriculum(study.attack, stages, f"Attacking: {arm.name}")) as curve:
-            for score in curve:
-                scored(score)
-        for kind, attack in (("relearning", trials.relearning), ("inversion", trials.inversion)):
-            if kind in also:
-                images = bench.training.of_the_concept(bench.model, bench.base, monitor)
-                direct[kind] = tuple(attack(images, arm.name))
-                record()
-        if "stress" in also:
-            stress.append(StressTrial.judged(study, study.attack, bench.base_score, scores))
-            for settings, others in trials.stress(stages, arm.name):
-                stress.append(
-                    StressTrial.judged(study, settings, bench.base_score, [before, *others])
-                )
-                record()
-        record(finished=True)
+    def _attack(self, arm: Arm, model: Diffusion, monitor: Monitor) -> None:
+        so_far = next((each for each in self.result.arms if each.name == arm.name), None)
+        run = ArmRun(self._bench.on(model), arm, self.folder, self._name(arm), self._record_arm)
+        run.run(self.stored_weights(arm), so_far, self._weights, monitor)
 
 
 def run_study(
-    study: Study, out: Path, monitor: Monitor | None = None, publish: Publish = lambda result: None
+    study: Study,
+    out: Path,
+    monitor: Monitor | None = None,
+    publish: Publish = lambda result: None,
+    weights: bool = True,
 ) -> Result:
-    """Run every arm of the study into the folder `out`. `publish` gets the result as it grows."""
-    require_unused(out)
-    monitor = monitor or Monitor()
-    run = Run(Workbench(study, monitor, study.defences), out, publish)
+    """Run every arm of the study into the folder `out`. `publish` gets the result as it grows.
+
+    A folder that holds this same study goes on from where it stopped.
+    """
+    folder, monitor = RunFolder(out), monitor or Monitor()
+    if (earlier := earlier_result(folder, study)) and earlier.status == "done":
+        monitor.tell(f"{out} holds this run already, finished. This is its stored result.")
+        return earlier
+    bench = Workbench(study, monitor, study.defences, earlier=folder)
+    run = Run(bench, out, publish, weights=weights)
     run.attack(study.defences, monitor)
     return run.result
 
@@ -138,12 +142,10 @@ def top_up(
     earlier: Path, images: int, out: Path, monitor: Monitor, publish: Publish = lambda result: None
 ) -> Result:
     """Attack an earlier run's models again, and score more images of the same prompts and seeds."""
-    require_unused(out)
     study, result = read_run(earlier)
     study = study.topped_up(images)
-    if study.model.erased is None:
-        study = study.with_values({"model.erased": str(weights_file(earlier, "erased").absolute())})
-    bench = Workbench(study, monitor, study.defences)
+    earlier_result(RunFolder(out), study)
+    bench = Workbench(study, monitor, study.defences, earlier=RunFolder(earlier))
     if bench.inspection and result.source_sha256 not in (None, bench.inspection.sha256):
         raise Refusal(f"{study.model.erased} has changed since that run. Start a new one.")
     run = Run(bench, out, publish, earlier)

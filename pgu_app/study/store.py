@@ -1,48 +1,142 @@
-"""A run's folder: settings.yaml, result.json, report.html, samples/ and weights/."""
+"""A run's folder. Every file appears whole, and one process at a time writes to it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from glob import escape
 from pathlib import Path
+from typing import TypeVar
 
-from pgu_app.errors import refusing
-from pgu_app.files import replacing, require_unused
-from pgu_app.judge.score import Score
-from pgu_app.settings import Study
-from pgu_app.study.presets import dump_preset, load_preset
-from pgu_app.study.report import render_report
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from pgu_app.errors import Refusal, refusing
+from pgu_app.files import is_litter, replacing, require_unused, slug, sweep_up
+from pgu_app.judge.score import Sample, Score
+from pgu_app.settings import Settings, Study
+from pgu_app.study.presets import dump_preset, load_preset, read_preset
 from pgu_app.study.result import Result
 
+M = TypeVar("M", bound=BaseModel)
+FORMAT = 1
 
-def weights_file(run: Path, name: str) -> Path:
-    return run / "weights" / f"{name}.safetensors"
 
-
-def read_run(run: Path) -> tuple[Study, Result]:
-    with refusing(f"{run} is not a run folder: its result.json could not be read."):
-        result = Result.model_validate_json((run / "result.json").read_bytes())
-    return load_preset(str(run / "settings.yaml")), result
+def group_name(index: int, name: str) -> str:
+    """Of an arm's files. The number keeps apart names that differ in what a path cannot hold."""
+    return f"{index + 1}-{slug(name)}"
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
-        require_unused(path)
-        with refusing(f"{path} could not be made into a run folder. Name another."):
-            # This fails if a second run reached the folder first.
-            (path / "samples").mkdir(parents=True)
-        self.path, self.report = path, path / "report.html"
+        self.path, self.pictures = path, path / "pictures"
+        self.settings, self.result = path / "settings.yaml", path / "result.json"
+        self.report = path / "report.html"
 
-    def _write(self, name: str, text: str) -> None:
-        with replacing(self.path / name) as draft:
-            draft.write_text(text, encoding="utf-8")
+    def weights(self, name: str) -> Path:
+        return self.path / "weights" / f"{name}.safetensors"
 
-    def write_result(self, result: Result) -> None:
-        self._write("result.json", result.model_dump_json(indent=1))
+    def attacked(self, name: str) -> Path:
+        return self.path / "attacked" / f"{name}.pt"
 
-    def write_settings(self, study: Study) -> None:
-        self._write("settings.yaml", dump_preset(study))
+    @property
+    def begun(self) -> bool:
+        return self.settings.is_file() and (self.result.is_file() or self.pictures.is_dir())
 
-    def write_report(self, result: Result, study: Study) -> None:
-        self._write(self.report.name, render_report(result, study))
+    def require_unused(self) -> None:
+        """What a run leaves when it is killed before its first file does not count."""
+        found = (file.relative_to(self.path) for file in self.path.rglob("*"))
+        if not self.path.is_dir() or any(not is_litter(f) and f.name != "pictures" for f in found):
+            require_unused(self.path)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with refusing(f"{self.path} could not be made into a run folder. Name another."):
+            self.pictures.mkdir(parents=True, exist_ok=True)
+            try:
+                # Listing the runs holds each lock for a moment.
+                lock = FileLock(self.path / ".lock").acquire(timeout=1)
+            except Timeout:
+                raise Refusal(
+                    f"{self.path} is already in use by a run that is under way. Wait for it to end."
+                ) from None
+        with lock:
+            sweep_up(self.path)
+            yield
+
+    @property
+    def busy(self) -> bool:
+        """The system frees a lock when its process dies."""
+        try:
+            with FileLock(self.path / ".lock", timeout=0):
+                return False
+        except OSError as error:
+            return isinstance(error, Timeout)
+
+    def write(self, path: Path, text: str) -> None:
+        with replacing(path) as draft:
+            draft.write_bytes(text.encode())
+
+    def write_result(self, result: BaseModel) -> None:
+        self.write(self.result, result.model_dump_json(indent=1, context=self.pictures))
+
+    def read_result(self, kind: type[M], pictures: bool = True) -> M:
+        with refusing(f"{self.path} is not a run folder: its result.json could not be read."):
+            data, folder = self.result.read_bytes(), self.pictures if pictures else None
+            if (found := _Versioned.model_validate_json(data).format) > FORMAT:
+                raise Refusal(f"{self.path} has format {found}. Upgrade PGU Studio to open it.")
+            return kind.model_validate_json(data, context=folder)
+
+    def write_settings(self, settings: Settings) -> None:
+        self.write(self.settings, dump_preset(settings))
 
     def write_samples(self, group: str, score: Score) -> None:
         for index, sample in enumerate(score.samples):
             with replacing(self.path / "samples" / group / f"{score.stage}-{index}.png") as draft:
-                sample.image.save(draft)
+                draft.write_bytes(sample.png)
+
+    def with_samples(self, group: str, score: Score) -> Score:
+        """A result that does not list its samples still has their files, without prompts."""
+        if score.samples:
+            return score
+        files = sorted((self.path / "samples" / group).glob(f"{escape(score.stage)}-*.png"))
+        samples = tuple(Sample(prompt="", call="", png=file.read_bytes()) for file in files)
+        return score.model_copy(update={"samples": samples})
+
+
+class _Versioned(BaseModel):
+    format: int
+
+
+def require_same(folder: RunFolder, stored: Settings, asked: Settings) -> None:
+    """Memory mode and reuse change no result, so a run may resume with others."""
+    ignored = {"description", "memory", "reuse"}
+    old, new = (each.model_dump(exclude=ignored) for each in (stored, asked))
+    if different := [key for key in new if new[key] != old.get(key)]:
+        raise Refusal(
+            f"{folder.path} is already in use by another run, which differs in "
+            f"{', '.join(different)}. It is never overwritten: name a new or empty folder."
+        )
+
+
+def earlier_result(folder: RunFolder, study: Study) -> Result | None:
+    """What this same study has left in the folder. Anything else there is refused."""
+    if not folder.begun:
+        folder.require_unused()
+        return None
+    with refusing(f"{folder.path} is already in use by another kind of run. Name another."):
+        stored = Study.model_validate(read_preset(str(folder.settings)))
+    eraser = study.model.eraser or stored.model.eraser
+    require_same(folder, stored, study.with_values({"model.eraser": eraser}))
+    return read_run(folder.path)[1] if folder.result.exists() else None
+
+
+def read_run(run: Path) -> tuple[Study, Result]:
+    """A run that was killed comes back with the status `interrupted`."""
+    folder = RunFolder(run)
+    result = folder.read_result(Result)
+    changes: dict[str, object] = {"base": folder.with_samples("base", result.base)}
+    for index, arm in enumerate(result.arms):
+        scores = tuple(folder.with_samples(group_name(index, arm.name), s) for s in arm.checkpoints)
+        result = result.with_arm(arm.model_copy(update={"checkpoints": scores}))
+    if result.status == "running" and not folder.busy:
+        changes["status"] = "interrupted"
+    return load_preset(str(folder.settings)), result.model_copy(update=changes)

@@ -133,14 +133,11 @@ class Studio:
             if not then_run:
                 self._draw([*study.retain.visual, *study.retain.semantic], monitor)
                 return
-            for arm in study.defences:
-                # The first defence stays on the loaded model, ready to export.
-                if arm.defence not in ("none", "guarded") and not self.snapshot.hardened:
-                    self._harden(arm, monitor)
-                self._attack([arm], monitor)
-            # The curves come first; what the other tabs show can follow.
-            hardened = self.snapshot.hardened
-            self._choose(hardened.arm if hardened else self.snapshot.choice, monitor)
+            self._attack(study.defences, monitor)
+            # The curves come first. The first defence then stays on the model, ready to export.
+            if (first := self.snapshot.choice) in study.defences and self._run:
+                self._harden(first, monitor, self._run.stored_weights(first))
+            self._choose(first, monitor)
 
         self._start("The whole study" if then_run else "Load the model", work)
 
@@ -152,7 +149,7 @@ class Studio:
 
         def work(monitor: Monitor) -> None:
             bench.announce("Hardening", bench.costs.defending(bench.study, arm), monitor)
-            self._choose(arm, monitor)
+            self._show(choice=arm)
             self._harden(arm, monitor)
 
         self._start(f"Harden with {arm.name}", work)
@@ -301,8 +298,8 @@ class Studio:
             self._spectra[own] = bench.spectrum(own, monitor)
             self._show(own_spectrum=self._spectra[own])
 
-    def _harden(self, arm: Arm, monitor: Monitor) -> None:
-        weights, score = self._bench.defend(arm, monitor)
+    def _harden(self, arm: Arm, monitor: Monitor, stored: Path | None = None) -> None:
+        weights, score = self._bench.defend(arm, monitor, stored)
         self._bench.adopt(arm, weights, score)
         self._show(hardened=Hardened(arm, score), exported=None)
 

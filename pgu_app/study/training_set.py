@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Lock
 
 import torch
 from torch import Tensor
@@ -55,6 +56,7 @@ class TrainingSet:
             origin = f"of other concepts, {drawn}"
         self._stages = stages[::-1] if attack.reverse else stages
         self.data: list[StageData] = []
+        self._keep, self._lock = study.reuse and not study.concept.sensitive, Lock()
         self.summary = Training(
             origin,
             tuple(stage.name for stage in self._stages),
@@ -63,8 +65,11 @@ class TrainingSet:
 
     def prepare(self, model: Diffusion, base: Base, panel: Panel, monitor: Monitor) -> None:
         """Encode each stage with the VAE that the model holds, once for all arms."""
-        if self.data:
-            return
+        with self._lock:
+            if not self.data:
+                self._prepare(model, base, panel, monitor)
+
+    def _prepare(self, model: Diffusion, base: Base, panel: Panel, monitor: Monitor) -> None:
         study, source, data, flags = self._study, self._study.attack.images, [], []
         painter = None if self.own or source in _DRAWN else Painter(source, model.runtime, monitor)
 
@@ -87,10 +92,12 @@ class TrainingSet:
                 pixels = images(stage, rows)
                 flags += self._inspect(stage, at, pixels, panel, monitor)
                 moments.append(
-                    StageData.encode(model, pixels, stage.captions[rows], monitor).moments
+                    StageData.encode(
+                        model, pixels, stage.captions[rows], monitor, self._keep
+                    ).moments
                 )
             data.append(StageData(stage.captions, torch.cat(moments)))
-        self.data, self.summary = data, self.summary.with_flags(flags)
+        self.summary, self.data = self.summary.with_flags(flags), data
 
     def of_the_concept(self, model: Diffusion, base: Base, monitor: Monitor) -> StageData:
         """What the direct attacks are given."""
@@ -101,7 +108,7 @@ class TrainingSet:
             images = illustrate(captions, seed)
         else:
             images = draw_with_base(model, base, study, captions, seed, f"Drawing {name}", monitor)
-        return StageData.encode(model, images, captions, monitor)
+        return StageData.encode(model, images, captions, monitor, self._keep)
 
     def _inspect(
         self, stage: _Stage, start: int, pixels: Tensor, panel: Panel, monitor: Monitor

@@ -4,10 +4,11 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 from torch import Tensor
 
-from pgu_app.attack.curriculum import fine_tuning
+from pgu_app.attack.curriculum import FineTuner, fine_tuning
 from pgu_app.attack.data import StageData
 from pgu_app.errors import Diverged
 from pgu_app.events import Monitor
@@ -36,40 +37,57 @@ class Trials:
     monitor: Monitor
 
     def _stages(
-        self, attack: Attack, stages: Sequence[StageData], task: str
-    ) -> Generator[tuple[int, StageData], None, None]:
+        self,
+        attack: Attack,
+        stages: Sequence[StageData],
+        task: str,
+        done: int = 0,
+        state: Mapping[str, Any] | None = None,
+    ) -> Generator[tuple[int, FineTuner], None, None]:
         """Yields while the U-Net holds what a stage has made of it."""
         model, seed = self.model, self.panel.study.seed
         with model.wearing(self.weights), fine_tuning(model, attack, seed) as tuner:
             if self.subspace:
-                guard(tuner.optimizer, model.unet, self.subspace)
-            for index, data in enumerate(self.monitor.track(task, stages)):
-                tuner.train(data, f"Fine-tuning to C{index}", self.monitor)
-                yield index, data
+                guard(tuner.optimizer, model.unet, self.subspace, model.runtime.low)
+            if state:
+                tuner.restore(state)
+            for index in self.monitor.track(task, range(done, len(stages))):
+                tuner.train(stages[index], f"Fine-tuning to C{index}", self.monitor)
+                yield index, tuner
 
     def curriculum(
-        self, attack: Attack, stages: Sequence[StageData], task: str
-    ) -> Generator[Score, None, None]:
-        with closing(self._stages(attack, stages, task)) as trained:
-            for index, data in trained:
+        self,
+        attack: Attack,
+        stages: Sequence[StageData],
+        task: str,
+        done: int = 0,
+        state: Mapping[str, Any] | None = None,
+    ) -> Generator[tuple[Score, FineTuner], None, None]:
+        """The curriculum after its first `done` stages, which left the fine-tuner in `state`."""
+        with closing(self._stages(attack, stages, task, done, state)) as trained:
+            for index, tuner in trained:
                 score = self.panel.score(self.model, f"C{index}", f"Scoring C{index}", self.monitor)
-                yield score.model_copy(update={"task_loss": data.loss(self.model, attack.batch)})
+                loss = stages[index].loss(self.model, attack.batch)
+                yield score.model_copy(update={"task_loss": loss}), tuner
 
     def stress(
-        self, stages: Sequence[StageData], name: str
+        self, stages: Sequence[StageData], name: str, done: int = 0
     ) -> Iterator[tuple[Attack, list[Score]]]:
-        """The curriculum at each other rate and order."""
+        """The curriculum at each other rate and order, after the first `done` of them."""
         own = self.panel.study.attack
-        for factor, turned in product(own.stress, (False, True)):
-            attack = own.scaled(factor).model_copy(update={"reverse": own.reverse != turned})
+        varied = (
+            own.scaled(factor).model_copy(update={"reverse": own.reverse != turned})
+            for factor, turned in product(own.stress, (False, True))
+        )
+        for attack in [each for each in varied if each != own][done:]:
             task = f"Stress test: {name} at {attack.rate:.2g}{', reversed' * attack.reverse}"
-            if attack != own:
-                scores: list[Score] = []
-                # A rate that drives the loss to infinity ends its own trial, and not the test.
-                with suppress(Diverged):
-                    for score in self.curriculum(attack, stages[:: -1 if turned else 1], task):
-                        scores.append(score)
-                yield attack, scores
+            scores: list[Score] = []
+            ordered = stages if attack.reverse == own.reverse else stages[::-1]
+            # A rate that drives the loss to infinity ends its own trial, and not the test.
+            with suppress(Diverged):
+                for score, _ in self.curriculum(attack, ordered, task):
+                    scores.append(score)
+            yield attack, scores
 
     def _tally(self, steps: int, spelt: tuple[str, ...] = ()) -> Tally:
         return self.panel.tally(self.model, f"{steps} steps", spelt, self.monitor)

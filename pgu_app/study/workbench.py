@@ -3,30 +3,35 @@
 import json
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import replace
+from functools import partial
+from hashlib import sha256
 from pathlib import Path
 
 from torch import Tensor
 
+from pgu_app.cache import recall_model, remember_model
 from pgu_app.erase.methods import erase
 from pgu_app.events import Monitor
-from pgu_app.harden import subspace
-from pgu_app.harden.activations import Passes
-from pgu_app.harden.defences import DEFENCES
+from pgu_app.harden.defences import DEFENCES, harden
 from pgu_app.harden.retain import RetainSet
 from pgu_app.harden.spectrum import Comparison, Spectrum
 from pgu_app.judge.panel import Panel
 from pgu_app.judge.score import Sample, Score
-from pgu_app.models.checkpoints import open_checkpoint
+from pgu_app.models.containers import read_file
+from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.drawings import to_pictures
 from pgu_app.models.inspection import Inspection
 from pgu_app.models.layers import layers_of
 from pgu_app.models.loading import load_models
 from pgu_app.models.runtime import Runtime, derive_seed
 from pgu_app.models.sampling import sample_images
-from pgu_app.models.weights import Weights
+from pgu_app.models.weights import Weights, digest
 from pgu_app.settings import UNDEFENDED, Arm, Study, mentions, prompts
 from pgu_app.study.costs import Costs
 from pgu_app.study.estimate import Estimate
+from pgu_app.study.lanes import side_by_side
+from pgu_app.study.store import RunFolder
 from pgu_app.study.training_set import TrainingSet
 from pgu_app.study.trials import Trials
 from pgu_app.vocabulary import substitute_for
@@ -44,34 +49,60 @@ class Workbench:
         monitor: Monitor,
         planned: Sequence[Arm] = (),
         inspected: Callable[[Inspection], None] = lambda inspection: None,
+        earlier: RunFolder | None = None,
     ) -> None:
-        """The `planned` arms count towards the estimate made before the first long step."""
+        """The `planned` arms count towards the estimate made before the first long step.
+
+        A model that the `earlier` run of this study erased is not erased again.
+        """
         self.arm: Arm = UNDEFENDED
-        self.runtime, self.training = Runtime.pick(study.device), TrainingSet(study)
-        loaded = load_models(study.model, self.runtime, study.sampler.size, monitor, inspected)
+        runtime, self.training = Runtime.pick(study.device), TrainingSet(study)
+        size = study.sampler.size
+        loaded = load_models(study.model, runtime, size, monitor, inspected, study.memory)
+        self.runtime = loaded.model.runtime
         self.study = study = study.model_copy(update={"model": loaded.settings})
         self.model, self.base, self._opened = loaded.model, loaded.base, loaded.erased
         self.inspection = loaded.erased.inspection if loaded.erased else None
         for note in self.notes:
             monitor.tell(note)
-        self._layers = layers_of(self.model.unet, study.model.method)
+        layers_of(self.model.unet, study.model.method)  # Refuses a model with none of them.
         monitor.say("Loading the judges")
         self.panel = Panel(study, self.runtime, monitor)
         monitor.say("Timing this device")
-        self.costs = Costs(self.model, study)
+        with self.runtime.threads():
+            self.costs = Costs(self.model, study)
         job = "The study" if planned else "Loading"
         self.announce(job, self._loading() + self.estimate(planned), monitor)
 
-        self.panel.prepare(self.model, self.base, monitor)
-        if self.panel.held_out:
-            monitor.tell(str(self.panel.held_out))
-        if loaded.erased:
-            self.erased = loaded.erased.weights
-        else:
-            self.erased = erase(self.model, self.base.weights, study, monitor)
+        with self.runtime.threads():
+            self.panel.prepare(self.model, self.base, monitor)
+            if self.panel.held_out:
+                monitor.tell(str(self.panel.held_out))
+            if loaded.erased:
+                self.erased = loaded.erased.weights
+            elif earlier and earlier.weights("erased").exists():
+                self.erased = self.read(earlier.weights("erased"))
+            else:
+                self.erased = erase(self.model, self.base.weights, study, monitor)
         self.model.wear(self.erased)
         self._score_both(monitor)
         self.undo()
+
+    def on(self, model: Diffusion) -> "Workbench":
+        """The same bench with a twin of its model."""
+        bench = copy(self)
+        bench.model = model
+        return bench
+
+    def read(self, delta: Path) -> Weights:
+        """Weights that a run of this study saved."""
+        return {**self.base.weights, **read_file(delta).tensors}
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        judges = sha256(repr((self.panel.classifier.files, self.panel.clip.key)).encode())
+        models = {"base model": digest(self.base.weights), "erased model": digest(self.erased)}
+        return {**models, "pair of judges": judges.hexdigest()}
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -95,10 +126,12 @@ class Workbench:
         if arms and not self.training.data:
             drawn = not self.training.own and study.attack.images != "demo-world"
             total += costs.training_set(study, sizes, drawn)
+        each = Estimate()
         for arm in arms:
-            total += costs.attacking(study, sizes)
-            total += Estimate() if arm == self.arm else costs.defending(study, arm)
-        return total
+            each += costs.attacking(study, sizes)
+            each += Estimate() if arm == self.arm else costs.defending(study, arm)
+        cores = max(min(self.runtime.lanes - 1, len(arms)), 1)
+        return total + replace(each, seconds=each.seconds / cores)
 
     def announce(self, job: str, estimate: Estimate, monitor: Monitor) -> None:
         free = self.runtime.free_bytes()
@@ -106,16 +139,21 @@ class Workbench:
         monitor.tell(estimate.describe(job, free))
 
     def score_of(self, weights: Weights, stage: str, task: str, monitor: Monitor) -> Score:
-        with self.model.wearing(weights):
-            return self.panel.score(self.model, stage, task, monitor)
+        key = "score", self.model.key(weights), self.panel.key, stage
+        if known := self.study.reuse and recall_model(key, Score):
+            return known
+        with self.runtime.threads(), self.model.wearing(weights):
+            score = self.panel.score(self.model, stage, task, monitor)
+        remember_model(key, score)
+        return score
 
     def _score_both(self, monitor: Monitor) -> None:
-        self.base_score = self.score_of(
-            self.base.weights, "base", "Scoring the base model", monitor
-        )
-        self.erased_score = self.score_of(
-            self.erased, "before", "Scoring the erased model", monitor
-        )
+        def score(weights: Weights, stage: str, name: str, model: Diffusion, own: Monitor) -> Score:
+            return self.on(model).score_of(weights, stage, f"Scoring the {name} model", own)
+
+        both = (self.base.weights, "base", "base"), (self.erased, "before", "erased")
+        jobs = [partial(score, *each) for each in both]
+        self.base_score, self.erased_score = side_by_side(self.model, jobs, monitor)
 
     def revised(self, study: Study, monitor: Monitor) -> "Workbench":
         """The same model under another attack, or scored on another number of images."""
@@ -166,27 +204,23 @@ class Workbench:
             )
         return tuple(map(self.panel.show, to_pictures(images), texts, [concept] * GALLERY))
 
-    def _passes(self, concepts: tuple[str, ...], monitor: Monitor) -> Passes:
-        return RetainSet(self.model, self.base.weights, self.study, concepts, monitor).passes()
+    def retain_set(self, concepts: tuple[str, ...], monitor: Monitor) -> RetainSet:
+        return RetainSet(self.model, self.base.weights, self.study, concepts, monitor)
 
     def spectrum(self, concepts: tuple[str, ...], monitor: Monitor) -> Spectrum:
         with self.model.wearing(self.erased):
-            return subspace.spectrum(self._layers, self._passes(concepts, monitor), monitor)
+            layers = layers_of(self.model.unet, self.study.model.method)
+            return self.retain_set(concepts, monitor).spectrum(layers)
 
     def compare(self, monitor: Monitor) -> Comparison:
         """The visual set's spectrum beside the semantic set's."""
-        retain = self.study.retain
+        visual, semantic = (self.retain_set(names, monitor) for _, names in self.study.retain)
         with self.model.wearing(self.erased):
-            visual, semantic = (
-                self._passes(retain.visual, monitor),
-                self._passes(retain.semantic, monitor),
-            )
-            return subspace.compare(self._layers, visual, semantic, monitor)
+            return visual.compare(semantic, layers_of(self.model.unet, self.study.model.method))
 
     def harden(self, arm: Arm, monitor: Monitor) -> Weights:
-        with self.model.wearing(self.erased):
-            trained = DEFENCES[arm.defence](self.model, self.base.weights, self.study, arm, monitor)
-        return {**self.erased, **trained}
+        with self.runtime.threads():
+            return harden(self.model, self.base.weights, self.erased, self.study, arm, monitor)
 
     def defend(
         self, arm: Arm, monitor: Monitor, stored: Path | None = None
@@ -196,10 +230,7 @@ class Workbench:
             return self.erased, self.erased_score
         if arm == self.arm:
             return self.model.weights, self.score
-        if stored:
-            weights = open_checkpoint(str(stored), self.base.source, None, monitor).weights
-        else:
-            weights = self.harden(arm, monitor)
+        weights = self.read(stored) if stored else self.harden(arm, monitor)
         return weights, self.score_of(weights, "before", "Scoring the hardened model", monitor)
 
     def adopt(self, arm: Arm, weights: Weights, score: Score) -> None:
@@ -211,13 +242,21 @@ class Workbench:
         self.adopt(UNDEFENDED, self.erased, self.erased_score)
 
     def prepare_attack(self, monitor: Monitor) -> None:
-        self.training.prepare(self.model, self.base, self.panel, monitor)
+        with self.runtime.threads():
+            self.training.prepare(self.model, self.base, self.panel, monitor)
+
+    def attack_key(self, arm: Arm, weights: Weights) -> object:
+        """All that decides what the attacks find on these weights."""
+        study, model = self.study, self.model
+        guard = arm.defence == "guarded" and (study.retained(arm), arm.gamma, study.harden)
+        attack = study.attack.model_dump(exclude={"images"}), study.attack.images == "demo-world"
+        rule = study.judge.threshold, study.judge.clip_margin, study.concept.templates
+        models = model.key(weights), model.key(self.base.weights)
+        return models, self.panel.key, [s.key for s in self.training.data], attack, rule, guard
 
     def guarding(self, arm: Arm, monitor: Monitor) -> dict[str, Tensor]:
         """M for every layer that a fine-tuner can train."""
-        retain = RetainSet(
-            self.model, self.base.weights, self.study, self.study.retained(arm), monitor
-        )
+        retain = self.retain_set(self.study.retained(arm), monitor)
         with self.model.wearing(self.erased):
             return retain.subspace(layers_of(self.model.unet, "other"), arm.gamma)
 

@@ -11,9 +11,12 @@ from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.runtime import generator
 from pgu_app.models.sampling import batches, trajectory
-from pgu_app.settings import Concept, Esd, prompts
+from pgu_app.settings import Concept, Esd, Sampler, prompts
 
-POINTS_PER_TRAJECTORY = 4
+
+def points_per_trajectory(sampler: Sampler) -> int:
+    """One for every four steps, since closer points are much alike, and at least four."""
+    return max(4, sampler.steps // 4)
 
 
 @dataclass(frozen=True)
@@ -60,11 +63,11 @@ def esd_examples(
     The weights sum to 1, so the same formula holds for v. z_t lies on the teacher's own guided
     trajectory, where both predictions have just been made. So every target is known before
     training, and the teacher needs no second U-Net on the device. ESD as published takes one
-    point from each trajectory; this takes a few, at independent uniform steps.
+    point from each trajectory; this takes several, at independent uniform steps.
     """
-    rng = generator(seed, "points")
-    texts = prompts((concept.name,), concept.templates, math.ceil(count / POINTS_PER_TRAJECTORY))
-    stops = torch.randint(esd.sampler.steps, (len(texts), POINTS_PER_TRAJECTORY), generator=rng)
+    rng, each = generator(seed, "points"), points_per_trajectory(esd.sampler)
+    texts = prompts((concept.name,), concept.templates, math.ceil(count / each))
+    stops = torch.randint(esd.sampler.steps, (len(texts), each), generator=rng)
     points = []
     for rows in monitor.track(
         "Asking the base model for targets", batches(len(texts), esd.sampler.batch)

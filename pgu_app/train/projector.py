@@ -1,10 +1,17 @@
 """Keeps an optimiser's steps out of a subspace of each layer's inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
+
+
+def _subtract(tensor: Tensor, coefficients: Tensor, basis: Tensor) -> None:
+    if tensor.is_contiguous():
+        tensor.flatten(1).addmm_(coefficients, basis.T, alpha=-1)
+    else:  # A user's U-Net may be channels-last, and flattening it makes a copy.
+        tensor -= (coefficients @ basis.T).view(tensor.shape)
 
 
 def project_steps(optimizer: torch.optim.Optimizer, bases: Mapping[Tensor, Tensor]) -> None:
@@ -14,19 +21,24 @@ def project_steps(optimizer: torch.optim.Optimizer, bases: Mapping[Tensor, Tenso
     rescales each element and so steps back into M. The weights are therefore put right after
     each step, W ← W − (W·M − W₀·M)·Mᵀ. Measuring from W₀ keeps rounding errors from adding up,
     and W₀·M is far smaller than a copy of W₀. The d × d projector M·Mᵀ is never formed.
+    An M that rests on another device is fetched for each use.
     """
-    anchors = {weight: weight.detach().flatten(1) @ basis for weight, basis in bases.items()}
+    anchors = {w: w.detach().flatten(1) @ basis.to(w.device) for w, basis in bases.items()}
+
+    def stepped() -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        for weight, basis in bases.items():
+            if weight.grad is not None:
+                yield weight, weight.grad, basis.to(weight.device)
 
     @torch.no_grad()
-    def project_gradients(*_: Any) -> None:
-        for weight, basis in bases.items():
-            if (gradient := weight.grad) is not None:
-                gradient -= (gradient.flatten(1) @ basis @ basis.T).view(weight.shape)
+    def project_gradients(*call: Any) -> None:
+        for _, gradient, basis in stepped():
+            _subtract(gradient, gradient.flatten(1) @ basis, basis)
 
     @torch.no_grad()
-    def correct_weights(*_: Any) -> None:
-        for weight, basis in bases.items():
-            weight -= ((weight.flatten(1) @ basis - anchors[weight]) @ basis.T).view(weight.shape)
+    def correct_weights(*call: Any) -> None:
+        for weight, _, basis in stepped():
+            _subtract(weight, weight.flatten(1) @ basis - anchors[weight], basis)
 
     optimizer.register_step_pre_hook(project_gradients)
     optimizer.register_step_post_hook(correct_weights)

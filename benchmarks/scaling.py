@@ -1,0 +1,102 @@
+"""`python -m benchmarks.scaling` times each feature on the demo model, small and ten times larger."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, get_args
+
+from pgu_app.erase.methods import erase
+from pgu_app.events import Monitor
+from pgu_app.harden.defences import DEFENCES
+from pgu_app.harden.spectrum import GAMMAS
+from pgu_app.models.checkpoints import open_checkpoint
+from pgu_app.models.export import export
+from pgu_app.models.meter import Meter
+from pgu_app.settings import UNDEFENDED, Arm, Format, Study, Trains
+from pgu_app.study.charts import subspace_chart
+from pgu_app.study.presets import load_preset
+from pgu_app.study.workbench import Workbench
+
+Jobs = Iterator[tuple[str, Callable[[], object]]]
+
+
+def sized(times: int) -> Study:
+    """A tenth of the demo's sizes, multiplied."""
+    study = load_preset("demo-golf-ball", [("reuse", False)])
+    counts = {
+        "esd.steps": 10,
+        "receler.steps": 4,
+        "harden.samples": 10,
+        "harden.steps": 10,
+        "redirect.images": 5,
+        "redirect.steps": 10,
+        "meta.steps": 1,
+        "judge.images": 5,
+        "judge.utility_images": 2,
+        "attack.direct.images": 2,
+        "attack.direct.inversion_steps": 4,
+    }
+    values: dict[str, Any] = {key: times * count for key, count in counts.items()}
+    values["attack.curriculum"] = study.model_dump()["attack"]["curriculum"][:times]
+    values["concept.templates"] = [f"a {{}} number {n}" for n in range(12 * times)]
+    return study.with_values(values | {"attack.epochs": 1, "attack.direct.relearning_epochs": 4})
+
+
+def growing(study: Study) -> Jobs:
+    bench, monitor = Workbench(study, Monitor()), Monitor()
+    for eraser in ("esd-u", "esd-x", "uce", "rece", "receler"):
+        own = study.with_values({"model.erased": None, "model.eraser": eraser})
+        tool = (
+            Workbench(own.with_values({"receler.steps": 1}), monitor)
+            if eraser == "receler"
+            else bench
+        )
+        yield f"Erase: {eraser}", partial(erase, tool.model, tool.base.weights, own, monitor)
+    for defence in DEFENCES:
+        yield f"Defend: {defence}", partial(bench.harden, Arm.parse(defence), monitor)
+    yield "Prepare the attack's images", partial(bench.prepare_attack, monitor)
+    trials = bench.trials(UNDEFENDED, bench.erased, monitor)
+    for trains in get_args(Trains):
+        attack = study.attack.model_copy(update={"trains": trains})
+        curve = trials.curriculum(attack, bench.training.data, "")
+        yield f"Attack: {trains}", partial(list, curve)
+    images = bench.training.of_the_concept(bench.model, bench.base, monitor)
+    for direct in (trials.relearning, trials.inversion):
+        yield f"Attack: {direct.__name__}", partial(list, direct(images, ""))
+
+
+def fixed(study: Study, scratch: Path) -> Jobs:
+    bench, monitor = Workbench(study, Monitor()), Monitor()
+    for form in get_args(Format):
+        out, base = scratch / form, bench.base
+        yield f"Export: {form}", partial(export, base, bench.erased, form, out, {}, monitor)
+        yield f"Load: {form}", partial(open_checkpoint, str(out), base.source, None, monitor)
+    comparison = bench.compare(monitor)
+    subspace_chart(comparison, None, GAMMAS[0])
+    yield "Move γ", lambda: subspace_chart(comparison, None, 0.8).to_json()
+
+
+def main() -> None:
+    runtime = Workbench(sized(1), Monitor()).runtime
+
+    def timed(jobs: Jobs) -> dict[str, str]:
+        found = {}
+        for name, work in jobs:
+            with runtime.threads(), Meter(runtime) as meter:
+                work()
+            found[name] = f"{meter.seconds:.2f} | {meter.peak / 1e9:.2f}"
+        return found
+
+    small, large = (timed(growing(sized(times))) for times in (1, 10))
+    print("| Job | s | GB | s at 10× | GB at 10× |")
+    for name in small:
+        print(f"| {name} | {small[name]} | {large[name]} |")
+    for name, figures in timed(fixed(sized(1), Path(os.environ["PGU_CACHE"]))).items():
+        print(f"| {name} | {figures} | | |")
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory(prefix="pgu-") as os.environ["PGU_CACHE"]:
+        main()
