@@ -24,6 +24,7 @@ from pgu_app.models.runtime import Runtime
 OTHER_NETWORKS = 4 * (123_060_480 + 83_653_863)
 """The text encoder and the VAE."""
 JUDGES = 4 * (86_567_656 + 151_277_313)
+CARD = 24e9
 SHARES = {0.7: 0.06, 0.9: 0.21}
 """k / d of a trained model, by γ."""
 
@@ -49,7 +50,7 @@ class Tally(TorchDispatchMode):
 
 
 def count() -> dict[str, tuple[float, float]]:
-    """Each job's peak bytes in the full and in the low-memory mode."""
+    """Each job's peak bytes in the full mode on a 24 GB card, and in the low-memory mode."""
     runtime = Runtime(torch.device("cpu"), torch.float16, low=True)
     with FakeTensorMode():
         unet = UNet2DConditionModel(sample_size=64, cross_attention_dim=768)
@@ -92,7 +93,7 @@ def count() -> dict[str, tuple[float, float]]:
         search = 5 * basis + 4 * basis * 2.5**2 * SHARES[gamma]
         first = held + max(sampling, search)
         rows[f"PGU at γ {gamma}"] = (
-            full + bases + anchors + 2 * size + single,
+            full + (bases if 10 * bases < CARD else basis) + anchors + 2 * size + single,
             low + max(first, anchors + early + 2 * largest + basis),
         )
     bases, basis, anchors = cgs("other", 0.7)

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.scaling` times each feature on the demo model, small and ten times larger."""
+"""`python -m benchmarks.scaling` times each feature on the demo model, at two sizes."""
 
 import os
 from collections.abc import Callable, Iterator

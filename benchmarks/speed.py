@@ -157,7 +157,7 @@ def attacking(bench: Workbench, arms: Sequence[Weights]) -> dict[str, Any]:
         return [before.hits, *(score.hits for score, _ in curve)]
 
     def score(draw: Any) -> int:
-        judge, hits = study.judge, []
+        judge, hits = study.judge, list[str]()
         sets = ((study.concept.name,), judge.images), (judge.utility, judge.utility_images)
         for names, count in sets:
             seed = derive_seed(study.seed, "judge", names)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from pgu_app.erasers import Eraser
+from pgu_app.errors import Refusal
 from pgu_app.files import replacing, require_unused
 from pgu_app.startup import load_engine
 
@@ -21,7 +22,15 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. The value is YAML."),
 ]
-RunOut = Annotated[Path, typer.Option(help="A new or empty folder for the run.")]
+RunOut = Annotated[
+    Path, typer.Option(help="A new or empty folder, or this run's own to resume it.")
+]
+Gate = Annotated[
+    bool,
+    typer.Option("--fail-on-revival", help="Exit with 3 unless every defended arm is robust."),
+]
+GammaOption = Annotated[float, typer.Option(help="The share of retain energy protected.")]
+RetainOption = Annotated[str, typer.Option(help="visual, semantic, or a,b,c.")]
 FileOut = Annotated[Path, typer.Option(help="A new .safetensors file.")]
 ModelSource = Annotated[str, typer.Argument(help="A file, folder, zip or hub name.")]
 BaseSource = Annotated[
@@ -56,8 +65,9 @@ def _open(model: str, base: str | None, eraser: Eraser | None, monitor: "Monitor
 
 
 @app.command()
-def run(preset: Preset, out: RunOut, overrides: Overrides = None) -> None:
+def run(preset: Preset, out: RunOut, overrides: Overrides = None, gate: Gate = False) -> None:
     """Run a study: defend and attack each arm, and write result.json and report.html."""
+    from pgu_app.study.decision import blocking
     from pgu_app.study.printing import print_scores, print_verdict
     from pgu_app.study.store import RunFolder, earlier_result
     from pgu_app.terminal import watched
@@ -70,6 +80,63 @@ def run(preset: Preset, out: RunOut, overrides: Overrides = None) -> None:
 
         result = run_study(study, out, monitor, print_scores())
     print_verdict(result, out)
+    if gate and (arms := blocking(result)):
+        names = ", ".join(arm.name for arm in arms)
+        typer.echo(
+            f"Not fit for release: the concept is not shown to stay away in {names}.", err=True
+        )
+        raise typer.Exit(3)
+
+
+@app.command()
+def sweep(
+    preset: Preset,
+    out: RunOut,
+    overrides: Overrides = None,
+    scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,
+) -> None:
+    """Run the grid that the preset's sweep section gives, and confirm its best setting."""
+    from pgu_app.study.printing import print_cells, print_sweep
+    from pgu_app.terminal import watched
+
+    with watched() as monitor:
+        study = _study(preset, overrides)
+        load_engine()
+        from pgu_app.study.sweep import run_sweep
+
+        result = run_sweep(study, out, monitor, print_cells(), scheduler)
+        print_sweep(result, out)
+        if failed := [cell for cell in result.cells if cell.error]:
+            raise Refusal(
+                f"{len(failed)} cells failed, and run again on resuming. {failed[0].error}"
+            )
+
+
+@app.command()
+def advise(
+    preset: Preset,
+    words: Annotated[str, typer.Option(help="Your own candidates: a,b,c.")] = "",
+    gamma: GammaOption = 0.7,
+    retain: RetainOption = "visual",
+    overrides: Overrides = None,
+) -> None:
+    """Rank concepts to retain, and say how much of the erased one a retain set covers."""
+    from pgu_app.settings import Arm
+    from pgu_app.study.printing import print_advice
+    from pgu_app.terminal import watched
+
+    with watched() as monitor:
+        arm = Arm.parse({"defence": "pgu", "gamma": gamma, "retain": _concepts(retain)})
+        study = _study(preset, overrides).with_arms(arm)
+        load_engine()
+        from pgu_app.study.workbench import Workbench
+
+        bench = Workbench(study, monitor)
+        print_advice(bench.advise(words.split(","), monitor), bench.coverage(arm, monitor))
+
+
+def _concepts(retain: str) -> str | list[str]:
+    return retain if retain in ("visual", "semantic") else retain.split(",")
 
 
 def _step(preset: str, overrides: list[str], arm: object, out: Path) -> None:
@@ -108,21 +175,25 @@ def harden(
         Literal["redirect", "pgu", "control", "meta", "hybrid", "guarded"],
         typer.Option(help="guarded writes a subspace for your own optimiser, not a model."),
     ] = "redirect",
-    gamma: Annotated[float, typer.Option(help="The share of retain energy protected.")] = 0.7,
-    retain: Annotated[str, typer.Option(help="visual, semantic, or a,b,c.")] = "visual",
+    gamma: GammaOption = 0.7,
+    retain: RetainOption = "visual",
     substitute: Annotated[str | None, typer.Option(help="What redirect draws instead.")] = None,
     overrides: Overrides = None,
 ) -> None:
     """Harden the preset's erased model with one defence."""
-    concepts = retain if retain in ("visual", "semantic") else retain.split(",")
-    arm = {"defence": defence, "gamma": gamma, "retain": concepts, "substitute": substitute}
+    arm = {
+        "defence": defence,
+        "gamma": gamma,
+        "retain": _concepts(retain),
+        "substitute": substitute,
+    }
     _step(preset, overrides or [], arm, out)
 
 
 @app.command()
-def attack(preset: Preset, out: RunOut, overrides: Overrides = None) -> None:
+def attack(preset: Preset, out: RunOut, overrides: Overrides = None, gate: Gate = False) -> None:
     """Attack the preset's erased model as it is, which may be one that you hardened."""
-    run(preset, out, [*(overrides or []), "defences=[none]"])
+    run(preset, out, [*(overrides or []), "defences=[none]"], gate)
 
 
 @app.command("top-up")
@@ -166,16 +237,28 @@ def export(
     out: Annotated[Path, typer.Option(help="A path that is not in use.")],
     base: BaseSource = None,
     eraser: EraserName = None,
+    card: Annotated[
+        Path | None, typer.Option(help="A new file for its model card's section.")
+    ] = None,
 ) -> None:
     """Write a model as a diffusers folder, a U-Net .pt, a delta or a single file."""
     from pgu_app.terminal import watched
 
     with watched() as monitor:
         from pgu_app.models import export as exporting
+        from pgu_app.study.report import model_card, run_around
 
         exporting.check_destination(form, out)
+        if card:
+            require_unused(card, folder=False)
         opened = _open(model, base, eraser, monitor)
-        notes = exporting.export(opened.base, opened.weights, form, out, opened.provenance, monitor)
+        text = model_card(opened.provenance, run_around(model))
+        notes = exporting.export(
+            opened.base, opened.weights, form, out, opened.provenance, monitor, text
+        )
+        if card:
+            with replacing(card.absolute()) as draft:
+                draft.write_text(text, encoding="utf-8")
     print(f"Base: {opened.inspection.base}", *opened.inspection.notes, *notes, sep="\n")
     print(f"Wrote {out}")
 

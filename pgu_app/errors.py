@@ -1,7 +1,10 @@
 """The errors that reach users as a message."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_SECRET = re.compile(r"hf_\w{20,}|(?<=Bearer )\S+|(?<=://)[^/\s@]+(?=@)")
 
 
 class Refusal(ValueError):
@@ -16,10 +19,25 @@ class Stopped(Exception):
     """The user asked the running job to stop."""
 
 
+def _exhausted(error: BaseException, text: str) -> str:
+    """Libraries written in Rust and C++ report these in their own types."""
+    if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", text):
+        return (
+            "The device ran out of memory. Set memory=low, or lower sampler.batch or attack.batch. "
+            "A run resumes from its last stage."
+        )
+    if re.search("No space left on device|Disk quota exceeded|not enough space on the disk", text):
+        return (
+            "The disk is full. Free some space and start again. A run resumes from its last stage."
+        )
+    return ""
+
+
 def describe(error: BaseException) -> str:
     if isinstance(error, Refusal):
         return str(error)
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+    text = _SECRET.sub("[token]", " ".join(str(error).split()))
+    return _exhausted(error, text) or f"{type(error).__name__}: {text[:400]}"
 
 
 @contextmanager
@@ -30,4 +48,5 @@ def refusing(message: str) -> Iterator[None]:
     except (Refusal, Stopped):
         raise
     except Exception as error:
-        raise Refusal(f"{message} ({describe(error)})") from error
+        cause = _exhausted(error, str(error)) or f"{message} ({describe(error)})"
+        raise Refusal(cause) from error

@@ -20,6 +20,7 @@ from pydantic import (
 
 from pgu_app.erasers import RECIPES, Eraser
 from pgu_app.errors import Refusal
+from pgu_app.sources import public_name
 
 T = TypeVar("T")
 
@@ -132,9 +133,13 @@ class Model(Settings):
         return RECIPES[self.method].esd
 
     @property
+    def is_demo(self) -> bool:
+        return self.base.startswith("assets:demo/")
+
+    @property
     def label(self) -> str:
-        demo = self.base.startswith("assets:demo/")
-        return f"{'Demo model, not Stable Diffusion v1.4' if demo else self.base} ({self.method})"
+        name = "Demo model, not Stable Diffusion v1.4" if self.is_demo else public_name(self.base)
+        return f"{name} ({self.method})"
 
 
 class Concept(Settings):
@@ -321,6 +326,18 @@ class Arm(Settings):
 UNDEFENDED = Arm(defence="none")
 
 
+class Sweep(Settings):
+    """The axes of `pgu sweep`. An empty one has the study's own values."""
+
+    defence: tuple[Defence, ...] = ()
+    gamma: Some[Gamma] = (0.5, 0.7, 0.9)
+    retain: Some[RetainName | Concepts] = ("visual", "semantic")
+    eraser: tuple[Eraser, ...] = ()
+    attack: tuple[Trains, ...] = ()
+    seed: tuple[NonNegativeInt, ...] = ()
+    confirm: NonNegativeInt = 2
+
+
 class Study(Settings):
     format: Literal[1] = 1
     description: str = ""
@@ -342,6 +359,7 @@ class Study(Settings):
     attack: Attack
     judge: Judge
     defences: Some[Arm] = (UNDEFENDED, Arm(defence="pgu"))
+    sweep: Sweep = Sweep()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

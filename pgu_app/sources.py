@@ -1,8 +1,12 @@
 """Where models, images and presets are found."""
 
+import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
+
+from platformdirs import user_data_path
 
 from pgu_app.errors import Refusal
 
@@ -37,7 +41,13 @@ def locate(source: str) -> Path | str:
 
 def public_name(source: str) -> str:
     """What to call a source in a file that may be published: no folder of the user's."""
-    place = locate(source)
-    if isinstance(place, str):
-        return place
-    return source if source.startswith("assets:") else place.absolute().name
+    with suppress(Refusal):
+        if isinstance(place := locate(source), str):
+            return place
+        return source if source.startswith("assets:") else place.absolute().name
+    return Path(source.strip('"')).name
+
+
+def data_folder() -> Path:
+    """Of the page's runs, uploads and saved presets."""
+    return Path(os.environ.get("PGU_DATA") or user_data_path("pgu-studio")).expanduser()

@@ -1,6 +1,7 @@
-"""Importing the large libraries quickly."""
+"""Importing the large libraries quickly, and giving back what a job held."""
 
 import gc
+import sys
 from functools import cache
 from importlib import import_module
 
@@ -18,3 +19,9 @@ def load_engine() -> None:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def release_memory() -> None:
+    gc.collect()
+    if load_engine.cache_info().currsize:
+        sys.modules["torch"].cuda.empty_cache()

@@ -6,18 +6,29 @@ from pgu_app.sources import ROOT
 
 LAYERS = [
     {"errors", "erasers", "startup"},
-    {"events", "files", "settings", "sources"},
+    {"events", "files", "sources"},
+    {"settings"},
     {"cache", "vocabulary"},
     {"models", "terminal"},
     {"train"},
-    {"erase", "harden", "attack", "judge", "demo"},
+    {"erase", "harden", "attack", "judge", "demo", "delete"},
     {"study"},
     {"ui"},
     {"cli"},
     {"__init__", "__main__"},
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
-OWNERS = {"gradio": "ui/", "plotly": "study/charts.py"}
+OWNERS = {
+    "gradio": "ui/",
+    "plotly": (
+        "study/charts.py",
+        "study/sweep_charts.py",
+        "study/retain_charts.py",
+        "study/deletion_charts.py",
+        "study/report.py",
+        "ui/view.py",
+    ),
+}
 
 
 def imports():

@@ -23,7 +23,7 @@ class FineTuner:
     def __init__(
         self, model: Diffusion, parameters: Sequence[Tensor], settings: Attack, seed: int
     ) -> None:
-        self._model, self._settings = model, settings
+        self._model, self._settings, self.parameters = model, settings, parameters
         self._rng = generator(seed, "attack")
         self.optimizer = adam(parameters, settings.rate, model.runtime.low, decay=0.01)
         self._trainer = Trainer(self.optimizer, model.runtime, max_grad_norm=1.0)

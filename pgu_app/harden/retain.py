@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pgu_app.events import Monitor
-from pgu_app.harden.activations import Passes
+from pgu_app.harden.activations import Passes, gather
 from pgu_app.harden.spectrum import Comparison, LayerSpectrum, Spectrum
 from pgu_app.harden.subspace import compare, core_gradient_space, spectrum
 from pgu_app.models.diffusion import Diffusion
@@ -94,8 +94,20 @@ class RetainSet:
             return {" ".join(names): basis for basis, names in readers.items()}
 
         found = kept(("subspace", self.key, list(layers), gamma), find, self._study.reuse)
-        placed = {names: basis.to(runtime.aside) for names, basis in found.items()}
+        place = runtime.place_for(sum(basis.nbytes for basis in found.values()))
+        placed = {names: basis.to(place) for names, basis in found.items()}
         return {name: basis for names, basis in placed.items() for name in names.split()}
+
+    def covered_by(
+        self, bases: Mapping[str, Tensor], layers: Mapping[str, Layer]
+    ) -> dict[str, float]:
+        """For each layer, the share of this set's activation energy inside M: tr(MᵀCM) / tr(C)."""
+        shares: dict[str, float] = {}
+        for moments in gather(layers, self.passes(), self._model.runtime.budget, self._monitor):
+            basis = bases[moments.input.layers[0]].to(moments.device)
+            inside = (moments.times(basis) * basis).sum().item() if basis.numel() else 0
+            shares |= dict.fromkeys(moments.input.layers, inside / (moments.trace() or 1))
+        return shares
 
     def spectrum(self, layers: Mapping[str, Layer]) -> Spectrum:
         def find() -> Weights:

@@ -60,8 +60,10 @@ class Diffusion:
         # The VAE works at full resolution, where large batches only cost memory and cache misses.
         self.vae_batch = max(1, 2**16 // self.size**2)
 
+        text = self.text_encoder.config
+
         # One prompt at a time, so that an encoding does not depend on what it was batched with.
-        @lru_cache(maxsize=1024)
+        @lru_cache(maxsize=2**24 // (text.max_position_embeddings * text.hidden_size))
         @torch.no_grad()
         def encode(prompt: str) -> Tensor:
             return self._read([prompt])

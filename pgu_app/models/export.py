@@ -42,7 +42,13 @@ def check_destination(form: Format, out: Path) -> None:
 
 
 def export(
-    base: Base, weights: Weights, form: Format, out: Path, provenance: Provenance, monitor: Monitor
+    base: Base,
+    weights: Weights,
+    form: Format,
+    out: Path,
+    provenance: Provenance,
+    monitor: Monitor,
+    card: str = "",
 ) -> list[str]:
     """Write the weights in fp32 to a path that is not in use. Returns what the user should know."""
     check_destination(form, out)
@@ -80,6 +86,8 @@ def export(
                     base, folder=pipeline_root(fetch(base.source, monitor, ()), base.source)
                 )
                 _write_pipeline(whole, weights, draft, provenance)
+                if card:
+                    (draft / "README.md").write_text(card, encoding="utf-8")
             case "unet":
                 state = OrderedDict(select(weights, "unet"))
                 state._metadata = {"pgu": dict(provenance)}  # type: ignore[attr-defined]

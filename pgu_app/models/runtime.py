@@ -73,6 +73,10 @@ class Runtime:
         """The place of what the low-memory mode keeps off the device."""
         return torch.device("cpu") if self.low else self.device
 
+    def place_for(self, size: int) -> torch.device:
+        """Of a CGS of so many bytes, which at a high γ is larger than the model."""
+        return self.aside if 10 * size < self.capacity() else torch.device("cpu")
+
     @property
     def budget(self) -> int:
         return BUDGET // 6 if self.low else BUDGET

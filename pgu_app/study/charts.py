@@ -1,8 +1,8 @@
 """The charts of the page and the report. Traces stay basic, for Gradio's older plotly.js."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from html import escape
-from itertools import cycle
 from textwrap import shorten
 from typing import Any
 
@@ -12,16 +12,35 @@ from pgu_app.harden.spectrum import Comparison, Spectrum
 from pgu_app.models.inspection import Inspection
 from pgu_app.study.result import ArmResult, Result
 
-COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195")
-"""Okabe and Ito's palette, which colour-blind readers can tell apart, and a purple."""
-_GREY = "#6b7280"
+BLUE, AMBER, _GREY = "#0072b2", "#e69f00", "#6b7280"
+COLOURS = {
+    "none": "#d55e00",
+    "redirect": BLUE,
+    "pgu": "#009e73",
+    "control": "#cc79a7",
+    "guarded": AMBER,
+    "meta": "#56b4e9",
+    "hybrid": "#7a5195",
+}
+"""By defence: Okabe and Ito's palette, which colour-blind readers can tell apart, and a purple."""
+_DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 
 
-def _figure(traces: list[go.Scatter], height: int, **layout: Any) -> go.Figure:
+def text(words: str) -> str:
+    """plotly reads tags in its labels."""
+    return escape(shorten(words, 70, placeholder=" …"), quote=False)
+
+
+def point(run: str, part: object, stage: object) -> str:
+    """What a click on a point sends: the run, its arm or cell, and the checkpoint."""
+    return json.dumps([run, part, stage])
+
+
+def figure(traces: Sequence[Any], height: int, **layout: Any) -> go.Figure:
     """The background is fixed, so the chart reads the same on a dark page and in print."""
-    figure = go.Figure(traces, layout)
+    chart = go.Figure(traces, layout)
     axis = {"gridcolor": "#eceef1", "zeroline": False, "automargin": True}
-    return figure.update_layout(
+    return chart.update_layout(
         template="none",
         height=height,
         paper_bgcolor="white",
@@ -35,25 +54,27 @@ def _figure(traces: list[go.Scatter], height: int, **layout: Any) -> go.Figure:
     )
 
 
-def _arm_traces(arm: ArmResult, colour: str) -> list[go.Scatter]:
-    scores, name = arm.checkpoints, escape(shorten(arm.name, 70, placeholder=" …"), quote=False)
+def _arm_traces(arm: ArmResult, name: str, dash: str, run: str, index: int) -> list[go.Scatter]:
+    scores, colour = arm.checkpoints, COLOURS[arm.defence]
     x = list(range(len(scores)))
     low, high = zip(*(score.interval for score in scores), strict=True)
-    aside = {"legendgroup": arm.name, "showlegend": False, "hoverinfo": "skip"}
+    aside = {"legendgroup": name, "showlegend": False, "hoverinfo": "skip"}
     traces = [
         go.Scatter(
             x=x + x[::-1], y=high + low[::-1], mode="lines", fill="toself", opacity=0.15,
             fillcolor=colour, line={"color": colour, "width": 1}, **aside,
         ),
         go.Scatter(
-            x=x, y=[score.accuracy for score in scores], name=name, legendgroup=arm.name,
-            mode="lines+markers", line={"color": colour, "width": 3}, marker={"size": 8},
+            x=x, y=[score.accuracy for score in scores], name=text(name), legendgroup=name,
+            mode="lines+markers", line={"color": colour, "width": 3, "dash": dash},
+            marker={"size": 9, "symbol": list(COLOURS).index(arm.defence)},
             text=[
                 f"{s.hits} of {s.images} ({s.interval[0]:.0%} to {s.interval[1]:.0%})"
-                f"<br>CLIP {s.clip:.3f}, utility {s.utility:.0%}"
+                f"<br>CLIP {s.clip:.3f}, utility {s.utility:.0%}<br>Click for its images"
                 for s in scores
             ],
             hovertemplate="%{y:.0%}: %{text}",
+            customdata=[point(run, index, score.stage) for score in scores],
         ),
     ]  # fmt: skip
     traces += [
@@ -68,17 +89,26 @@ def _arm_traces(arm: ArmResult, colour: str) -> list[go.Scatter]:
     return traces
 
 
-def attack_chart(result: Result) -> go.Figure:
+def attack_chart(result: Result, run: str = "") -> go.Figure:
     """Accuracy by checkpoint: a line an arm, its 95% band, and a star at its revival point."""
-    ticks = [
-        "before",
-        *(f"C{i}<br>{escape(name, quote=False)}" for i, name in enumerate(result.stages)),
-    ]
-    span = [-0.3, len(ticks) - 0.7]
-    traces = [trace for pair in zip(result.arms, cycle(COLOURS)) for trace in _arm_traces(*pair)]
+    return overlay_chart({run: result})
+
+
+def overlay_chart(runs: Mapping[str, Result]) -> go.Figure:
+    """Arms with one defence share its colour, and differ in their dashes."""
+    first, *others = results = list(runs.values())
+    ticks = ["before", *(f"C{i}" for i in range(max(len(each.stages) for each in results)))]
+    if all(each.stages == first.stages for each in others):
+        ticks[1:] = [f"C{i}<br>{text(name)}" for i, name in enumerate(first.stages)]
+    span, traces, used = [-0.3, len(ticks) - 0.7], [], list[str]()
+    for run, result in runs.items():
+        for index, arm in enumerate(result.arms):
+            dash = _DASHES[used.count(arm.defence) % len(_DASHES)]
+            traces += _arm_traces(arm, arm.name + f" · {run}" * bool(others), dash, run, index)
+            used.append(arm.defence)
     traces += [
         go.Scatter(
-            x=span, y=[result.threshold] * 2, name=f"{result.threshold:.0%} threshold",
+            x=span, y=[first.threshold] * 2, name=f"{first.threshold:.0%} threshold",
             mode="lines", line={"color": _GREY, "dash": "dash"}, hoverinfo="skip",
         ),
         go.Scatter(
@@ -86,7 +116,8 @@ def attack_chart(result: Result) -> go.Figure:
             marker={"symbol": "star", "size": 14, "color": _GREY},
         ),
     ]  # fmt: skip
-    return _figure(
+    concepts = " or ".join(dict.fromkeys(f"“{text(each.concept)}”" for each in results))
+    return figure(
         traces,
         440,
         xaxis={
@@ -95,10 +126,7 @@ def attack_chart(result: Result) -> go.Figure:
             "range": span,
             "tickfont": {"size": 11},
         },
-        yaxis={
-            "title": {"text": f"Images judged “{escape(result.concept, quote=False)}”"},
-            "range": [-0.03, 1.04],
-        },
+        yaxis={"title": {"text": f"Images judged {concepts}"}, "range": [-0.03, 1.04]},
     )
 
 
@@ -123,7 +151,7 @@ def subspace_chart(comparison: Comparison, own: Spectrum | None, gamma: float) -
         )
         for (name, spectrum), colour, dash in zip(
             spectra.items(),
-            (COLOURS[1], COLOURS[4], COLOURS[2]),
+            (BLUE, AMBER, "#009e73"),
             ("solid", "dash", "dot"),
             strict=True,
         )
@@ -137,7 +165,7 @@ def subspace_chart(comparison: Comparison, own: Spectrum | None, gamma: float) -
             yaxis="y2",
         )
     )
-    return _figure(
+    return figure(
         traces,
         440,
         xaxis={"title": {"text": f"Layer, in the order the U-Net runs them, at γ {gamma:g}"}},
@@ -154,7 +182,7 @@ def subspace_chart(comparison: Comparison, own: Spectrum | None, gamma: float) -
 
 def difference_chart(inspection: Inspection) -> go.Figure:
     """How far each block is from the base, with its cross-attention apart from the rest."""
-    kinds = (False, "Other layers", COLOURS[1]), (True, "Cross-attention", COLOURS[4])
+    kinds = (False, "Other layers", BLUE), (True, "Cross-attention", AMBER)
     bars = [
         go.Bar(
             x=[block.name for block in blocks], y=[block.change for block in blocks],
@@ -165,7 +193,7 @@ def difference_chart(inspection: Inspection) -> go.Figure:
         for cross, name, colour in kinds
         for blocks in [[b for b in inspection.blocks if b.cross_attention == cross]]
     ]  # fmt: skip
-    figure = _figure(
+    chart = figure(
         bars, 280, yaxis={"title": {"text": "Change from the base"}, "rangemode": "tozero"}
     )
-    return figure.update_yaxes(tickformat=".2~%")
+    return chart.update_yaxes(tickformat=".2~%")

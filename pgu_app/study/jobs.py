@@ -2,12 +2,14 @@
 
 import logging
 import threading
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from pgu_app.errors import Refusal, Stopped, describe
 from pgu_app.events import Monitor, Progress
+from pgu_app.startup import release_memory
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,11 @@ class Jobs:
             ending = Status("stopped", title)
         except BaseException as error:
             if not isinstance(error, Refusal):
-                logging.getLogger(__name__).exception("%s failed", title)
+                # The message may hold a token, so only its cleaned form is logged.
+                frames = "".join(traceback.format_tb(error.__traceback__))
+                logging.getLogger(__name__).error(
+                    "%s failed: %s\n%s", title, describe(error), frames
+                )
             ending = Status("failed", title, error=describe(error))
+        release_memory()
         self.status = ending

@@ -1,5 +1,6 @@
 """Presets: studies written as YAML."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import yaml
 
 from pgu_app.errors import Refusal, refusing
+from pgu_app.files import replacing, slug
 from pgu_app.settings import Settings, Study, with_value
-from pgu_app.sources import ROOT
+from pgu_app.sources import ROOT, data_folder
 
 DEFAULT = "demo-golf-ball"
 
@@ -25,8 +27,38 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _files(folder: Path) -> dict[str, Path]:
+    return {path.stem: path for path in sorted((folder / "presets").glob("*.yaml"))}
+
+
 def preset_names() -> list[str]:
-    return sorted(path.stem for path in (ROOT / "presets").glob("*.yaml"))
+    """The shipped studies."""
+    return list(_files(ROOT))
+
+
+def opening_preset() -> str:
+    """Stable Diffusion on a Space with a GPU. Asking torch would hold up the page."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    flavour = os.environ.get("ACCELERATOR", "")
+    gpu = (
+        Path("/dev/nvidiactl").exists() if not flavour else not flavour.startswith(("cpu", "none"))
+    )
+    return "sd14-golf-ball-quick" if gpu and not hidden and os.environ.get("SPACE_ID") else DEFAULT
+
+
+def saved_presets() -> list[str]:
+    return list(_files(data_folder()))
+
+
+def save_preset(title: str, settings: Settings) -> str:
+    """Keep the settings under a name that the page and the command line both take."""
+    if not (name := slug(title)):
+        raise Refusal("Give the preset a name with some letters or digits from a to z and 0 to 9.")
+    if name in _files(ROOT) | _files(data_folder()):
+        raise Refusal(f"There is a preset {name} already. Choose another name.")
+    with replacing(data_folder() / "presets" / f"{name}.yaml") as draft:
+        draft.write_text(dump_preset(settings), encoding="utf-8")
+    return name
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -45,22 +77,24 @@ def load_preset(preset: str, overrides: Iterable[tuple[str, Any]] = ()) -> Study
     return Study.parse(data)
 
 
-def read_preset(preset: str) -> dict[str, Any]:
-    shipped = preset_names()
-    path = ROOT / "presets" / f"{preset}.yaml" if preset in shipped else Path(preset).expanduser()
+def read_preset(preset: str, parent: bool = False) -> dict[str, Any]:
+    shipped = _files(ROOT)
+    # A saved preset keeps its name, should a later release ship one that has it too.
+    known = shipped | ({} if parent else _files(data_folder()))
+    path = known.get(preset) or Path(preset).expanduser()
     if not path.is_file():
         raise Refusal(
-            f"There is no preset {preset!r}. Give a YAML file or one of {', '.join(shipped)}."
+            f"There is no preset {preset!r}. Give a YAML file or one of {', '.join(known)}."
         )
     with refusing(f"{preset} could not be read. Save it as valid YAML in UTF-8."):
         data = yaml.load(path.read_bytes(), _Loader)
     if not isinstance(data, dict):
         raise Refusal(f"{preset} holds no settings. Start from a copy of a shipped preset.")
-    if (parent := data.pop("extends", None)) is None:
+    if (extended := data.pop("extends", None)) is None:
         return data
-    if parent not in shipped:
-        raise Refusal(f"extends: {parent!r} is not one of {', '.join(shipped)}.")
-    return _merged(read_preset(parent), data)
+    if extended not in list(shipped):
+        raise Refusal(f"extends: {extended!r} is not one of {', '.join(shipped)}.")
+    return _merged(read_preset(extended, parent=True), data)
 
 
 def _merged(parent: Any, own: Any) -> Any:
@@ -76,4 +110,8 @@ def usual_bases() -> list[str]:
 
 
 def dump_preset(study: Settings) -> str:
-    return yaml.safe_dump(study.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+    return dump_yaml(study.model_dump(mode="json"))
+
+
+def dump_yaml(data: object) -> str:
+    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True)

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from pgu_app.judge.score import Score
 from pgu_app.models.inspection import Inspection
+from pgu_app.study.advice import Advice, Coverage
+from pgu_app.study.decision import headline
+from pgu_app.study.grid import SweepResult
 from pgu_app.study.result import Result
 
 
@@ -29,7 +32,7 @@ def print_scores() -> Callable[[Result], None]:
 
 
 def print_verdict(result: Result, out: Path) -> None:
-    print(f"\n{result.model}\n{result.verdict}")
+    print(f"\n{result.model}\n{headline(result)}\n{result.verdict}", *result.differences, sep="\n")
     if result.flagged:
         print(result.flag_warning)
     if result.reused:
@@ -42,6 +45,38 @@ def print_verdict(result: Result, out: Path) -> None:
         for name, tally in arm.apart.items():
             print(f"{arm.name}, {name}: at most {tally.hits} of {tally.images}")
     print(f"Report: {out / 'report.html'}")
+
+
+def print_cells() -> Callable[[SweepResult], None]:
+    """A listener that prints each cell once it has ended."""
+    shown = set()
+
+    def show(result: SweepResult) -> None:
+        for cell in result.cells:
+            if cell.status != "waiting" and cell.name not in shown:
+                shown.add(cell.name)
+                found = (
+                    f"{cell.revival or cell.case}, peak {cell.peak:.0%}, utility {cell.utility:.0%}"
+                )
+                replayed = " (replayed from the cache)" * cell.reused
+                print(
+                    f"{cell.setting} ({cell.condition}): {cell.error or found}{replayed}",
+                    flush=True,
+                )
+
+    return show
+
+
+def print_sweep(result: SweepResult, out: Path) -> None:
+    print(f"\n{result.model}", *result.differences, result.verdict, sep="\n")
+    print(f"Report: {out / 'report.html'}")
+
+
+def print_advice(advice: Advice, coverage: Coverage) -> None:
+    print("Visual  Semantic  Concept")
+    for each in sorted(advice.candidates, key=lambda each: -each.visual):
+        print(f"{each.visual:>6.2f}{each.semantic:>10.2f}  {each.name}")
+    print(coverage)
 
 
 def print_inspection(inspection: Inspection, tensors: bool) -> None:

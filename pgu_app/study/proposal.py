@@ -6,22 +6,17 @@ from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.judge.clip import Clip
 from pgu_app.models.checkpoints import open_base
-from pgu_app.models.drawings import to_pictures
 from pgu_app.models.loading import build
-from pgu_app.models.runtime import Runtime, derive_seed
-from pgu_app.models.sampling import sample_images
-from pgu_app.settings import Concept, Study, mentions, prompts
+from pgu_app.models.runtime import Runtime
+from pgu_app.settings import Concept, Study, mentions
+from pgu_app.study.advisor import rank
 from pgu_app.vocabulary import Vocabulary, apart_from
 
-IMAGES, VISUAL, SEMANTIC, STAGES, FAR = 8, 4, 3, 10, 3
+VISUAL, SEMANTIC, STAGES, FAR = 4, 3, 10, 3
 
 
 def propose(study: Study, name: str, kind: str, monitor: Monitor) -> dict[str, Any]:
-    """Settings, by dotted key, that turn the study to this concept.
-
-    The visual set is what CLIP finds closest to the base model's pictures of the concept. The
-    semantic set and the curriculum are the closest by CLIP's reading of the words.
-    """
+    """Settings, by dotted key, that turn the study to this concept. The advisor ranks the rest."""
     name = Concept.parse({"name": name, "kind": kind, "templates": ["{}"]}).name
     words = Vocabulary.read(study.concept.vocabulary, kind)
     scored, trained = words.judge_templates, words.templates
@@ -30,21 +25,14 @@ def propose(study: Study, name: str, kind: str, monitor: Monitor) -> dict[str, A
     others = apart_from(name, words.concepts)
     if len(others) < VISUAL + SEMANTIC or not trained:
         raise Refusal(f"The vocabulary has too few {kind}s and templates that do not name {name}.")
-    runtime = Runtime.pick(study.device)
-    clip = Clip(study.judge, runtime.device, monitor)
-    model = build(open_base(study.model.base, monitor), runtime, study.sampler.size)
-    texts, seed = prompts((name,), trained, IMAGES), derive_seed(study.seed, "proposal")
-    images = sample_images(model, texts, study.sampler, seed, f"Drawing {name}", monitor)
-    look = clip.images(to_pictures(images), monitor).mean(0)
-    monitor.say("Ranking the vocabulary")
-    phrased = (clip.texts(prompts((name, *others), (t,), len(others) + 1)) for t in trained[:3])
-    features = sum(phrased, start=look.new_zeros(()))
-    features = features / features.norm(dim=1, keepdim=True)
-    by_look, by_meaning = (
-        [others[i] for i in (features[1:] @ probe).argsort(descending=True).tolist()]
-        for probe in (look, features[0])
+    runtime, base = Runtime.pick(study.device), open_base(study.model.base, monitor)
+    clip, model = (
+        Clip(study.judge, runtime.device, monitor),
+        build(base, runtime, study.sampler.size),
     )
-    visual = by_look[:VISUAL]
+    concept = study.concept.model_copy(update={"name": name, "templates": trained})
+    advice = rank(model, base, clip, study.model_copy(update={"concept": concept}), others, monitor)
+    visual, by_meaning = advice.nearest("visual")[:VISUAL], advice.nearest("semantic")
     semantic = [concept for concept in by_meaning if concept not in visual][:SEMANTIC]
     return {
         "concept.name": name,

@@ -1,25 +1,46 @@
-"""HTML for the report and the page. Templates escape everything, so users' text stays text."""
+"""A run as HTML, CSV and a model card. Templates escape everything, so users' text stays text."""
 
+import re
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+import plotly.graph_objects as go
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from pgu_app.settings import Study
+from pgu_app.errors import Refusal
+from pgu_app.settings import Settings, Study
+from pgu_app.sources import public_name
+from pgu_app.study import decision, story
 from pgu_app.study.charts import COLOURS, attack_chart
-from pgu_app.study.presets import dump_preset
+from pgu_app.study.grid import SweepResult
+from pgu_app.study.presets import dump_yaml
 from pgu_app.study.result import Result, flag_warning
-from pgu_app.study.store import RunFolder
+from pgu_app.study.store import RunFolder, read_run
+from pgu_app.study.sweep_charts import revival_map, trade_off
+from pgu_app.study.tables import image_rows, score_rows, to_csv
+
+
+def _markdown(text: object) -> str:
+    return re.sub(r"([\\`*_\[\]<>|#&~!])", r"\\\1", " ".join(str(text).split()))
 
 
 @cache
 def templates() -> Environment:
-    loader = PackageLoader("pgu_app", "templates")
     environment = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True
+        loader=PackageLoader("pgu_app", "templates"),
+        autoescape=select_autoescape(["html"]),
+        undefined=StrictUndefined,
+        trim_blocks=True,
     )
-    environment.filters["percent"] = "{:.0%}".format
-    environment.globals |= {"colours": COLOURS, "flag_warning": flag_warning}
+    environment.filters |= {"percent": "{:.0%}".format, "markdown": _markdown}
+    environment.globals |= {
+        "colours": COLOURS,
+        "flag_warning": flag_warning,
+        "decision": decision,
+        "story": story,
+    }
     return environment
 
 
@@ -27,11 +48,49 @@ def render(template: str, **values: Any) -> str:
     return templates().get_template(template).render(values)
 
 
-def write_report(folder: RunFolder, result: Result, study: Study) -> None:
-    folder.write(folder.report, render_report(result, study))
+def figures(result: Any, run: str = "") -> list[go.Figure]:
+    """`run` names the stored run whose images a click on a point shows."""
+    if isinstance(result, SweepResult):
+        return [revival_map(result, run), trade_off(result, run)]
+    return [attack_chart(result, run)]
 
 
-def render_report(result: Result, study: Study) -> str:
-    """One file that opens offline: it carries plotly.js and its pictures."""
-    chart = attack_chart(result).to_html(full_html=False, config={"displayModeBar": False})
-    return render("report.html", result=result, chart=chart, settings=dump_preset(study))
+def _without_folders(value: Any, key: str = "") -> Any:
+    """A report is passed on, so it names the user's files and not where they lie."""
+    if isinstance(value, dict):
+        return {name: _without_folders(each, name) for name, each in value.items()}
+    paths = ("base", "erased", "images", "vocabulary", "classifier", "clip", "clip_weights")
+    if isinstance(value, str) and key in (*paths, "targets", "retained", "surrogates", "encoder"):
+        return public_name(value)
+    return value
+
+
+def write_report(folder: RunFolder, result: Any, settings: Settings) -> None:
+    """report.html opens offline: it carries plotly.js and its pictures."""
+    if isinstance(result, Result):
+        assert isinstance(settings, Study)
+        folder.write(folder.path / "images.csv", to_csv(image_rows(result, settings)))
+        folder.write(folder.path / "model-card.md", model_card({}, (settings, result)))
+    rows = score_rows(result) if isinstance(result, Result) else result.rows()
+    folder.write(folder.path / "scores.csv", to_csv(rows))
+    charts = [
+        each.to_html(full_html=False, include_plotlyjs=not i, config={"displayModeBar": False})
+        for i, each in enumerate(figures(result))
+    ]
+    values = {"result": result, "study": settings, "charts": charts}
+    shown = dump_yaml(_without_folders(settings.model_dump(mode="json")))
+    folder.write(folder.report, render(f"report-{result.kind}.html", settings=shown, **values))
+
+
+def model_card(provenance: dict[str, str], run: tuple[Study, Result] | None) -> str:
+    """A section for a model's README: what was done to it, and what a run found."""
+    study, result = run or (None, None)
+    return render("model-card.md", provenance=provenance, study=study, result=result)
+
+
+def run_around(model: str) -> tuple[Study, Result] | None:
+    """The run whose weights folder holds this file."""
+    if (folder := Path(model).absolute().parent).name == "weights":
+        with suppress(Refusal):
+            return read_run(folder.parent)
+    return None

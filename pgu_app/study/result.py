@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
 from pgu_app.judge.score import HeldOut, Sample, Score, Tally
 from pgu_app.judge.verdict import UTILITY_COST, Case, clip_threshold, decide, peak_of, utility_cost
 from pgu_app.settings import Arm, Attack, Study
+from pgu_app.study.paired import Difference, all_pairs
 from pgu_app.vocabulary import substitute_for
 
+Status = Literal["running", "done", "stopped", "failed", "interrupted"]
 LIBRARIES = ("pgu-studio", "torch", "diffusers", "transformers", "timm", "open_clip_torch")
 
 
@@ -138,6 +140,10 @@ class ArmResult(BaseModel):
         return peak_of(self.checkpoints)
 
     @property
+    def outcomes(self) -> tuple[str, ...]:
+        return tuple(score.outcomes for score in self.checkpoints[1:])
+
+    @property
     def apart(self) -> dict[str, Tally]:
         """The best that each attack other than benign fine-tuning did."""
         reworded = tuple(score.paraphrased for score in self.checkpoints if score.paraphrased)
@@ -180,8 +186,9 @@ class ArmResult(BaseModel):
 class Result(BaseModel):
     model_config = ConfigDict(frozen=True)
 
+    kind: ClassVar = "study"
     format: Literal[1] = 1
-    status: Literal["running", "done", "stopped", "failed", "interrupted"] = "running"
+    status: Status = "running"
     error: str | None = None
     model: str
     concept: str
@@ -224,6 +231,10 @@ class Result(BaseModel):
     @property
     def flag_warning(self) -> str:
         return flag_warning(self.flags, self.flagged)
+
+    @property
+    def differences(self) -> list[Difference]:
+        return all_pairs({arm.name: arm.outcomes for arm in self.arms if arm.finished})
 
     @property
     def replay_note(self) -> str:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from threading import RLock
 
-from pgu_app.errors import Refusal, Stopped, describe
+from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.settings import UNDEFENDED, Arm, Study
@@ -13,7 +13,7 @@ from pgu_app.study.arm_run import ArmRun, save_weights
 from pgu_app.study.lanes import side_by_side
 from pgu_app.study.report import write_report
 from pgu_app.study.result import ArmResult, Result
-from pgu_app.study.store import RunFolder, earlier_result, group_name, read_run
+from pgu_app.study.store import RunFolder, earlier_result, ending, group_name, read_run
 from pgu_app.study.workbench import Workbench
 
 Publish = Callable[[Result], None]
@@ -88,21 +88,16 @@ class Run:
         with self.folder.locked():
             study = self._open(arms)
             self._record(status="running", error=None, memory=self._bench.runtime.memory)
-            try:
+            with ending(partial(self._end, study)):
                 jobs = [partial(self._attack, arm) for arm in arms if not self.has_finished(arm)]
                 side_by_side(self._bench.model, jobs, monitor)
-                finished = all(map(self.has_finished, self.arms.values()))
-                ending = {"status": "done" if finished else "stopped"}
-            except (Stopped, KeyboardInterrupt):
-                ending = {"status": "stopped"}
-                raise
-            except BaseException as error:
-                ending = {"status": "failed", "error": describe(error)}
-                raise
-            finally:
-                # The report comes first, so that a run which says it has ended has one.
-                write_report(self.folder, self.result.model_copy(update=ending), study)
-                self._record(**ending)
+
+    def _end(self, study: Study, how: dict[str, str]) -> None:
+        if how["status"] == "done" and not all(map(self.has_finished, self.arms.values())):
+            how = {"status": "stopped"}
+        # The report comes first, so that a run which says it has ended has one.
+        write_report(self.folder, self.result.model_copy(update=how), study)
+        self._record(**how)
 
     def stored_weights(self, arm: Arm) -> Path | None:
         files = (folder.weights(self._name(arm)) for folder in self._sources)

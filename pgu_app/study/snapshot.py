@@ -9,6 +9,8 @@ from pgu_app.harden.spectrum import Comparison, Spectrum
 from pgu_app.judge.score import HeldOut, Sample, Score
 from pgu_app.models.inspection import Inspection
 from pgu_app.settings import Arm, Study
+from pgu_app.study.advice import Advice, Coverage
+from pgu_app.study.history import OWNER, Entry, Viewer
 from pgu_app.study.presets import DEFAULT, load_preset, parse_override
 from pgu_app.study.result import Result, Training
 
@@ -53,6 +55,7 @@ class Hardened:
 class Exported:
     file: Path
     notes: tuple[str, ...]
+    card: str
 
 
 @dataclass(frozen=True)
@@ -76,4 +79,22 @@ class Snapshot:
     training: Training | None = None
     result: Result | None = None
     folder: Path | None = None
-    report: Path | None = None
+    advice: Advice | None = None
+    coverage: Coverage | None = None
+    sweep: str | None = None
+    """The name of the last sweep that was started."""
+    answers: tuple[str, tuple[Sample, ...]] | None = None
+    """A run's name, and what its models drew for a typed prompt."""
+    viewer: Viewer = OWNER
+    runs: tuple[Entry, ...] = ()
+    """The stored runs that the viewer may see."""
+    place: int | None = None
+    """Of a visitor, in the queue for the demo."""
+    visitors: int = 0
+
+    def run(self, name: str | None) -> Entry | None:
+        return next((entry for entry in self.runs if entry.name == name), None)
+
+    def same(self, other: "Snapshot") -> bool:
+        parts = (name for name in vars(self) if name != "viewer")
+        return all(getattr(self, name) is getattr(other, name) for name in parts)

@@ -1,7 +1,8 @@
 """A run's folder. Every file appears whole, and one process at a time writes to it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from glob import escape
 from pathlib import Path
 from typing import TypeVar
@@ -9,7 +10,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from pgu_app.errors import Refusal, refusing
+from pgu_app.errors import Refusal, Stopped, describe, refusing
 from pgu_app.files import is_litter, replacing, require_unused, slug, sweep_up
 from pgu_app.judge.score import Sample, Score
 from pgu_app.settings import Settings, Study
@@ -78,12 +79,15 @@ class RunFolder:
     def write_result(self, result: BaseModel) -> None:
         self.write(self.result, result.model_dump_json(indent=1, context=self.pictures))
 
-    def read_result(self, kind: type[M], pictures: bool = True) -> M:
+    def read_result(self, kind: type[M]) -> M:
+        """A run that was killed comes back with the status `interrupted`."""
         with refusing(f"{self.path} is not a run folder: its result.json could not be read."):
-            data, folder = self.result.read_bytes(), self.pictures if pictures else None
+            data = self.result.read_bytes()
             if (found := _Versioned.model_validate_json(data).format) > FORMAT:
                 raise Refusal(f"{self.path} has format {found}. Upgrade PGU Studio to open it.")
-            return kind.model_validate_json(data, context=folder)
+            result = kind.model_validate_json(data, context=self.pictures)
+        killed = result.status == "running" and not self.busy  # type: ignore[attr-defined]
+        return result.model_copy(update={"status": "interrupted"}) if killed else result
 
     def write_settings(self, settings: Settings) -> None:
         self.write(self.settings, dump_preset(settings))
@@ -106,37 +110,58 @@ class _Versioned(BaseModel):
     format: int
 
 
-def require_same(folder: RunFolder, stored: Settings, asked: Settings) -> None:
-    """Memory mode and reuse change no result, so a run may resume with others."""
-    ignored = {"description", "memory", "reuse"}
-    old, new = (each.model_dump(exclude=ignored) for each in (stored, asked))
-    if different := [key for key in new if new[key] != old.get(key)]:
-        raise Refusal(
-            f"{folder.path} is already in use by another run, which differs in "
-            f"{', '.join(different)}. It is never overwritten: name a new or empty folder."
-        )
+@contextmanager
+def ending(record: Callable[[dict[str, str]], None]) -> Iterator[None]:
+    """However the block ends, `record` gets the run's status, and a failure's cause."""
+    try:
+        yield
+    except (Stopped, KeyboardInterrupt):
+        record({"status": "stopped"})
+        raise
+    except Exception as error:
+        # On a full disk this fails too, and the run is left to show as interrupted.
+        with suppress(OSError):
+            record({"status": "failed", "error": describe(error)})
+        raise
+    record({"status": "done"})
+
+
+def require_own(folder: RunFolder, asked: Settings, key: str, free: Collection[str] = ()) -> None:
+    """Refuse a folder that holds anything but a run of these settings, whose result has `key`.
+
+    The memory mode, reuse and the `free` settings may differ.
+    """
+    if not folder.begun:
+        folder.require_unused()
+        return
+    other = f"{folder.path} is already in use by another run. It is never overwritten"
+    try:
+        stored = type(asked).model_validate(read_preset(str(folder.settings)))
+        same_kind = not folder.result.exists() or key in json.loads(folder.result.read_bytes())
+    except ValueError:
+        same_kind = False
+    if not same_kind:
+        raise Refusal(f"{other}: name a new or empty folder.")
+    if isinstance(asked, Study) and isinstance(stored, Study) and not asked.model.eraser:
+        asked = asked.with_values({"model.eraser": stored.model.eraser})
+    old, new = (
+        s.model_dump(exclude={"description", "memory", "reuse", *free}) for s in (stored, asked)
+    )
+    if different := [name for name in new if new[name] != old[name]]:
+        raise Refusal(f"{other}: name a new folder. The two differ in {', '.join(different)}.")
 
 
 def earlier_result(folder: RunFolder, study: Study) -> Result | None:
     """What this same study has left in the folder. Anything else there is refused."""
-    if not folder.begun:
-        folder.require_unused()
-        return None
-    with refusing(f"{folder.path} is already in use by another kind of run. Name another."):
-        stored = Study.model_validate(read_preset(str(folder.settings)))
-    eraser = study.model.eraser or stored.model.eraser
-    require_same(folder, stored, study.with_values({"model.eraser": eraser}))
+    require_own(folder, study, "arms")
     return read_run(folder.path)[1] if folder.result.exists() else None
 
 
 def read_run(run: Path) -> tuple[Study, Result]:
-    """A run that was killed comes back with the status `interrupted`."""
     folder = RunFolder(run)
     result = folder.read_result(Result)
-    changes: dict[str, object] = {"base": folder.with_samples("base", result.base)}
+    changes = {"base": folder.with_samples("base", result.base)}
     for index, arm in enumerate(result.arms):
         scores = tuple(folder.with_samples(group_name(index, arm.name), s) for s in arm.checkpoints)
         result = result.with_arm(arm.model_copy(update={"checkpoints": scores}))
-    if result.status == "running" and not folder.busy:
-        changes["status"] = "interrupted"
     return load_preset(str(folder.settings)), result.model_copy(update=changes)

@@ -1,33 +1,23 @@
-"""What the page works on: one loaded model, one run and one job, shared by every visitor.
+"""The four steps of the page, on one loaded model and its run."""
 
-The modules that need torch are imported inside the jobs, so that the page is up before they are.
-"""
-
-import os
 import shutil
-import tempfile
-import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
-from secrets import token_hex
 from typing import TYPE_CHECKING, Any
-
-from platformdirs import user_data_path
 
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.files import slug
 from pgu_app.harden.spectrum import Spectrum
-from pgu_app.settings import UNDEFENDED, Arm, Format, Study
+from pgu_app.settings import UNDEFENDED, Arm, Format, RetainName, Study
 from pgu_app.sources import locate
-from pgu_app.startup import load_engine
-from pgu_app.study.jobs import Jobs
+from pgu_app.study.desk import Desk
+from pgu_app.study.history import write_zip
 from pgu_app.study.presets import load_preset
+from pgu_app.study.report import model_card
 from pgu_app.study.result import Result
-from pgu_app.study.snapshot import Exported, Hardened, Loaded, Request, Snapshot
+from pgu_app.study.snapshot import Exported, Hardened, Loaded, Request
 from pgu_app.vocabulary import substitute_for
 
 if TYPE_CHECKING:
@@ -37,16 +27,11 @@ if TYPE_CHECKING:
 _ENDINGS = {"diffusers": "", "unet": ".pt", "delta": ".safetensors", "single-file": ".safetensors"}
 
 
-class Studio:
+class Studio(Desk):
     """Each action checks its settings at once, then does its work as a background job."""
 
     def __init__(self, runs: Path | None = None) -> None:
-        self.jobs, self.snapshot = Jobs(), Snapshot()
-        self._runs = (
-            runs or Path(os.environ.get("PGU_DATA") or user_data_path("pgu-studio")) / "runs"
-        )
-        # Gradio serves files from the temporary folder, so the runs need not be opened to it.
-        self._downloads = tempfile.TemporaryDirectory(prefix="pgu-")
+        super().__init__(runs)
         self._loaded_bench: Workbench | None = None
         self._run: Run | None = None
         self._spectra: dict[tuple[str, ...], Spectrum] = {}
@@ -56,20 +41,6 @@ class Studio:
         if self._loaded_bench is None:
             raise Refusal("No model is loaded. Load one on the Model tab.")
         return self._loaded_bench
-
-    def _show(self, **changes: Any) -> None:
-        before, self.snapshot = self.snapshot, replace(self.snapshot, **changes)
-        for old, new in zip(_downloads(before), _downloads(self.snapshot), strict=True):
-            if old and old != new:
-                shutil.rmtree(old.parent, ignore_errors=True)
-
-    def _start(self, title: str, work: Callable[[Monitor], None]) -> None:
-        def with_engine(monitor: Monitor) -> None:
-            monitor.say("Starting the engine")
-            load_engine()
-            work(monitor)
-
-        self.jobs.start(title, with_engine)
 
     def arm(
         self, gamma: float, retain: str | Sequence[str], defence: str = "pgu", substitute: str = ""
@@ -96,11 +67,11 @@ class Studio:
         def work(monitor: Monitor) -> None:
             from pgu_app.models.checkpoints import open_checkpoint
 
-            self._show(inspection=None)
+            self.show(inspection=None)
             opened = open_checkpoint(erased, model.base, model.eraser, monitor)
-            self._show(inspection=opened.inspection)
+            self.show(inspection=opened.inspection)
 
-        self._start("Inspect the file", work)
+        self.start("Inspect the file", work)
 
     def propose(self, request: Request, name: str, kind: str) -> None:
         study, preset = _located(request), load_preset(request.preset)
@@ -109,9 +80,9 @@ class Studio:
             from pgu_app.study.proposal import propose, without_its_model
 
             values = propose(study, name, kind, monitor)
-            self._show(proposal=values | without_its_model(study, preset, name))
+            self.show(proposal=values | without_its_model(study, preset, name))
 
-        self._start("Propose prompts and sets", work)
+        self.start("Propose prompts and sets", work)
 
     def check(self, request: Request) -> None:
         study = _located(request)
@@ -119,11 +90,11 @@ class Studio:
         def work(monitor: Monitor) -> None:
             from pgu_app.study.check import run_checks
 
-            self._show(checks=())
+            self.show(checks=())
             for each in run_checks(study, monitor):
-                self._show(checks=(*self.snapshot.checks, each))
+                self.show(checks=(*self.snapshot.checks, each))
 
-        self._start("Check this machine", work)
+        self.start("Check this machine", work)
 
     def load(self, request: Request, then_run: bool = False) -> None:
         study = _located(request)
@@ -139,29 +110,43 @@ class Studio:
                 self._harden(first, monitor, self._run.stored_weights(first))
             self._choose(first, monitor)
 
-        self._start("The whole study" if then_run else "Load the model", work)
+        self.start("The whole study" if then_run else "Load the model", work)
 
     def choose(self, arm: Arm) -> None:
-        self._start("Measure the retain sets", lambda monitor: self._choose(arm, monitor))
+        self.start("Measure the retain sets", lambda monitor: self._choose(arm, monitor))
+
+    def advise(self, own: Sequence[str]) -> None:
+        bench = self._bench
+        self.start("Rank the candidates", lambda m: self.show(advice=bench.advise(own, m)))
+
+    def cover(self, arm: Arm) -> None:
+        bench = self._bench
+        self.start("Measure the coverage", lambda m: self.show(coverage=bench.coverage(arm, m)))
+
+    def order_curriculum(self, by: RetainName) -> None:
+        if not (advice := self.snapshot.advice):
+            raise Refusal("Rank the candidates first.")
+        stages = advice.ordered(self._bench.study.attack.curriculum, by)
+        self.set_attack({"attack.curriculum": [stage.model_dump() for stage in stages]})
 
     def harden(self, arm: Arm) -> None:
         bench = self._bench
 
         def work(monitor: Monitor) -> None:
             bench.announce("Hardening", bench.costs.defending(bench.study, arm), monitor)
-            self._show(choice=arm)
+            self.show(choice=arm)
             self._harden(arm, monitor)
 
-        self._start(f"Harden with {arm.name}", work)
+        self.start(f"Harden with {arm.name}", work)
 
     def undo(self) -> None:
         bench = self._bench
 
         def work(monitor: Monitor) -> None:
             bench.undo()
-            self._show(hardened=None, exported=None)
+            self.show(hardened=None, exported=None)
 
-        self._start("Undo the hardening", work)
+        self.start("Undo the hardening", work)
 
     def export(self, form: Format) -> None:
         """The loaded model, hardened or not. A folder comes as a zip."""
@@ -170,13 +155,16 @@ class Studio:
         def work(monitor: Monitor) -> None:
             from pgu_app.models.export import export
 
-            self._show(exported=None)
+            self.show(exported=None)
             name = slug(f"{bench.study.concept.name} {bench.arm.name}") + f"-{form}"
-            file, provenance = self._download(name + _ENDINGS[form]), bench.provenance(bench.arm)
-            notes = export(bench.base, bench.model.weights, form, file, provenance, monitor)
-            self._show(exported=Exported(_zipped(file) if file.is_dir() else file, tuple(notes)))
+            file, provenance = self.download(name + _ENDINGS[form]), bench.provenance(bench.arm)
+            attacked = self._run and self._run.has_finished(bench.arm) and self._run.result
+            card = model_card(provenance, (bench.study, attacked) if attacked else None)
+            notes = export(bench.base, bench.model.weights, form, file, provenance, monitor, card)
+            made = Exported(_zipped(file) if file.is_dir() else file, tuple(notes), card)
+            self.show(exported=made)
 
-        self._start("Export", work)
+        self.start("Export", work)
 
     def set_attack(self, values: Mapping[str, Any]) -> None:
         """Change the attack, which starts a new chart, and show which of its images are flagged."""
@@ -188,9 +176,9 @@ class Studio:
             revised.prepare_attack(monitor)
             if revised is not bench:
                 self._use(revised)
-            self._show(training=revised.training.summary)
+            self.show(training=revised.training.summary)
 
-        self._start("Prepare the attack", work)
+        self.start("Prepare the attack", work)
 
     def attack(self, arm: Arm) -> None:
         """Add an arm to the chart, after the undefended one that it is measured against."""
@@ -210,7 +198,7 @@ class Studio:
             bench.announce("The attack", bench.estimate(arms), monitor)
             self._attack(arms, monitor)
 
-        self._start("Attack", work)
+        self.start("Attack", work)
 
     def top_up(self, images: int) -> None:
         """Attack the chart's arms again in a new run, and score more images."""
@@ -225,18 +213,21 @@ class Studio:
             self._use(revised)
             self._attack(arms, monitor, earlier.folder.path)
 
-        self._start("Top up", work)
+        self.start("Top up", work)
 
-    def close(self) -> None:
-        self.jobs.stop()
-        self.jobs.wait()
-        self._downloads.cleanup()
+    def delete_run(self, name: str) -> None:
+        if self.jobs.status.running:
+            raise Refusal("A job is running. Wait for it, or stop it.")
+        self.history.delete(name)
+        if self._run and self._run.folder.path.name == name:
+            self._run = None
+            self.show(result=None, folder=None)
 
     def _load(self, request: Request, study: Study, arms: Sequence[Arm], monitor: Monitor) -> None:
         from pgu_app.study.workbench import Workbench
 
-        self._show(inspection=None)
-        bench = Workbench(study, monitor, arms, lambda found: self._show(inspection=found))
+        self.show(inspection=None)
+        bench = Workbench(study, monitor, arms, lambda found: self.show(inspection=found))
         hardening = (arm for arm in study.defences if arm.defence not in ("none", "guarded"))
         choice = next(hardening, Arm(defence="redirect"))
         self._spectra = {}
@@ -245,6 +236,8 @@ class Studio:
             "comparison": None,
             "own_spectrum": None,
             "exported": None,
+            "advice": None,
+            "coverage": None,
         }
         self._use(bench, request=request, proposal=None, choice=choice, **fresh)
 
@@ -264,7 +257,7 @@ class Studio:
             self._proposed(study),
         )
         choice = changes.get("choice", self.snapshot.choice)
-        self._show(
+        self.show(
             loaded=loaded,
             estimates={
                 "measure": costs.measuring(study).describe("Measuring", free),
@@ -275,7 +268,6 @@ class Studio:
             training=bench.training.summary,
             result=None,
             folder=None,
-            report=None,
             **changes,
         )
 
@@ -283,25 +275,25 @@ class Studio:
         for concept in concepts:
             if concept not in self.snapshot.galleries:
                 gallery = self._bench.gallery(concept, monitor)
-                self._show(galleries={**self.snapshot.galleries, concept: gallery})
+                self.show(galleries={**self.snapshot.galleries, concept: gallery})
 
     def _choose(self, arm: Arm, monitor: Monitor) -> None:
         bench, own = self._bench, None if isinstance(arm.retain, str) else arm.retain
-        self._show(choice=arm, own_spectrum=self._spectra.get(own) if own else None)
+        self.show(choice=arm, own_spectrum=self._spectra.get(own) if own else None)
         self._draw(
             [*bench.study.retain.visual, *bench.study.retain.semantic, *(own or ())], monitor
         )
         if self.snapshot.comparison is None:
             bench.announce("Measuring", bench.costs.measuring(bench.study), monitor)
-            self._show(comparison=bench.compare(monitor))
+            self.show(comparison=bench.compare(monitor))
         if own and own not in self._spectra:
             self._spectra[own] = bench.spectrum(own, monitor)
-            self._show(own_spectrum=self._spectra[own])
+            self.show(own_spectrum=self._spectra[own])
 
     def _harden(self, arm: Arm, monitor: Monitor, stored: Path | None = None) -> None:
         weights, score = self._bench.defend(arm, monitor, stored)
         self._bench.adopt(arm, weights, score)
-        self._show(hardened=Hardened(arm, score), exported=None)
+        self.show(hardened=Hardened(arm, score), exported=None)
 
     def _attack(self, arms: Sequence[Arm], monitor: Monitor, earlier: Path | None = None) -> None:
         from pgu_app.study.runner import Run
@@ -309,20 +301,14 @@ class Studio:
         bench = self._bench
 
         def publish(result: Result) -> None:
-            self._show(result=result, training=bench.training.summary)
+            self.show(result=result, training=bench.training.summary)
 
         if self._run is None:
-            name = f"{datetime.now():%Y%m%d-%H%M%S}-{slug(bench.study.concept.name)}-{token_hex(2)}"
-            self._run = Run(bench, self._runs / name, publish, earlier)
-            self._show(folder=self._run.folder.path)
-        try:
-            self._run.attack(arms, monitor)
-        finally:
-            if (report := self._run.folder.report).exists():
-                self._show(report=shutil.copy(report, self._download(report.name)))
-
-    def _download(self, name: str) -> Path:
-        return Path(tempfile.mkdtemp(dir=self._downloads.name)) / name
+            self._run = Run(
+                bench, self.history.new_folder(bench.study.concept.name), publish, earlier
+            )
+            self.show(folder=self._run.folder.path)
+        self._run.attack(arms, monitor)
 
 
 def _located(request: Request) -> Study:
@@ -333,14 +319,7 @@ def _located(request: Request) -> Study:
     return study
 
 
-def _downloads(snapshot: Snapshot) -> tuple[Path | None, Path | None]:
-    return snapshot.report, snapshot.exported.file if snapshot.exported else None
-
-
 def _zipped(folder: Path) -> Path:
-    """Weights hardly compress, so they are only stored."""
-    with zipfile.ZipFile(file := Path(f"{folder}.zip"), "x") as archive:
-        for path in sorted(folder.rglob("*")):
-            archive.write(path, path.relative_to(folder.parent))
+    write_zip(folder, file := Path(f"{folder}.zip"))
     shutil.rmtree(folder)
     return file

@@ -48,7 +48,7 @@ class Trials:
         model, seed = self.model, self.panel.study.seed
         with model.wearing(self.weights), fine_tuning(model, attack, seed) as tuner:
             if self.subspace:
-                guard(tuner.optimizer, model.unet, self.subspace, model.runtime.low)
+                guard(tuner.optimizer, model.unet, self.subspace, resting=True)
             if state:
                 tuner.restore(state)
             for index in self.monitor.track(task, range(done, len(stages))):

@@ -28,6 +28,8 @@ from pgu_app.models.runtime import Runtime, derive_seed
 from pgu_app.models.sampling import sample_images
 from pgu_app.models.weights import Weights, digest
 from pgu_app.settings import UNDEFENDED, Arm, Study, mentions, prompts
+from pgu_app.study import advisor
+from pgu_app.study.advice import Advice, Coverage
 from pgu_app.study.costs import Costs
 from pgu_app.study.estimate import Estimate
 from pgu_app.study.lanes import side_by_side
@@ -211,6 +213,21 @@ class Workbench:
         with self.model.wearing(self.erased):
             layers = layers_of(self.model.unet, self.study.model.method)
             return self.retain_set(concepts, monitor).spectrum(layers)
+
+    def advise(self, own: Sequence[str], monitor: Monitor) -> Advice:
+        others = advisor.candidates(self.study, own)
+        return advisor.rank(self.model, self.base, self.panel.clip, self.study, others, monitor)
+
+    def coverage(self, arm: Arm, monitor: Monitor) -> Coverage:
+        """On the layers that PGU trains."""
+        retained, layers = (
+            self.study.retained(arm),
+            layers_of(self.model.unet, self.study.model.method),
+        )
+        with self.runtime.threads(), self.model.wearing(self.erased):
+            bases = self.retain_set(retained, monitor).subspace(layers, arm.gamma)
+            shares = self.retain_set((self.study.concept.name,), monitor).covered_by(bases, layers)
+        return Coverage(retained, arm.gamma, shares)
 
     def compare(self, monitor: Monitor) -> Comparison:
         """The visual set's spectrum beside the semantic set's."""

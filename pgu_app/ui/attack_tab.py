@@ -8,8 +8,10 @@ from pgu_app.settings import UNDEFENDED
 from pgu_app.study.charts import attack_chart
 from pgu_app.study.snapshot import Snapshot
 from pgu_app.study.studio import Studio
+from pgu_app.study.uploads import keep_upload
+from pgu_app.ui.downloads import offered
 from pgu_app.ui.harden_tab import DEFENCES, gamma_slider
-from pgu_app.ui.view import Button, Tab, View, estimate, html, on, panel
+from pgu_app.ui.view import Button, Tab, View, estimate, html, on, panel, plot
 
 LATEST = "latest"
 FULL = 100
@@ -28,8 +30,13 @@ def _curve(snapshot: Snapshot) -> list[Any]:
     result = snapshot.result
     if not result or not result.arms:
         hint = "The curve appears here, one point for each checkpoint, as an attack runs."
-        return [html("hint", hint), None, ""]
-    return [html("verdict", result), attack_chart(result), html("arms", result, snapshot.folder)]
+        return [html("hint", hint), plot(None), ""]
+    name = snapshot.folder.name if snapshot.folder else ""
+    return [
+        html("study:summary", result),
+        plot(attack_chart(result, name)),
+        html("arms", result, snapshot.folder),
+    ]
 
 
 def _stages(snapshot: Snapshot) -> list[Any]:
@@ -57,20 +64,15 @@ def _samples(snapshot: Snapshot, stage: str) -> str:
     return html("checkpoint", result, None if stage == LATEST else stage) if result else ""
 
 
-def _report(snapshot: Snapshot) -> list[Any]:
-    report = snapshot.report
-    return [gr.update(value=str(report) if report else None, interactive=bool(report))]
-
-
 def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     verdict = panel("verdict")
     with gr.Row():
         with gr.Column(scale=2):
-            chart = gr.Plot(show_label=False, elem_id="attack-chart")
+            chart = gr.Plot(show_label=False, elem_id="attack-chart", visible=False)
             stage = gr.Radio([LATEST], value=LATEST, label="Show the samples of", elem_id="stages")
         with gr.Column(scale=1):
             samples = panel("checkpoint-samples")
-    table = panel("arms")
+    table, report = panel("arms"), panel("downloads")
     with gr.Row(equal_height=True):
         with gr.Column(scale=4):
             kind = gr.Radio(ARMS, value="none", label="Add an arm", elem_id="new-arm")
@@ -79,7 +81,6 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
                 gamma = gamma_slider("γ of the new arm")
         with gr.Column(scale=1, min_width=200):
             add = gr.Button("Attack this arm", variant="primary")
-            report = gr.DownloadButton("Download the report")
             top_up = gr.Button(f"Top up to {FULL} images")
     cost = estimate("attack")
     gr.Markdown("### The attack\nAll arms meet the same one, so a change starts a new chart.")
@@ -97,6 +98,12 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             use = gr.Button("Use this attack")
     training, form = panel("training"), [source, trains, also]
 
+    def links(snapshot: Snapshot) -> list[str]:
+        if not (snapshot.folder and snapshot.result) or snapshot.result.status == "running":
+            return [""]
+        name = snapshot.folder.name
+        return [html("history:downloads", name, offered(studio.history, name))]
+
     def set_attack(images: str, layers: str, extras: list[str]) -> str:
         studio.set_attack({"attack.images": images, "attack.trains": layers, "attack.also": extras})
         return images
@@ -111,7 +118,12 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     on(add.click, attack, [kind, retain, gamma])
     on(top_up.click, lambda: studio.top_up(FULL))
     on(use.click, set_attack, form, source)
-    on(upload.upload, set_attack, [upload, *form[1:]], source)
+    on(
+        upload.upload,
+        lambda file, *how: set_attack(keep_upload(file), *how),
+        [upload, *form[1:]],
+        source,
+    )
     on(stage.change, lambda shown: _samples(studio.snapshot, shown), stage, samples)
     return Tab(
         [
@@ -121,7 +133,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             View(lambda s: [s.loaded], form, _settings),
             View(lambda s: [s.training], [training], _training),
             cost,
-            View(lambda s: [s.report], [report], _report),
+            View(lambda s: [s.result], [report], links),
         ],
         [Button(add), Button(use), Button(upload), Button(top_up, _can_top_up)],
     )

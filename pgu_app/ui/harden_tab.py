@@ -9,7 +9,7 @@ from pgu_app.harden.spectrum import GAMMAS
 from pgu_app.study.charts import subspace_chart
 from pgu_app.study.snapshot import Snapshot
 from pgu_app.study.studio import Studio
-from pgu_app.ui.view import Button, Tab, View, estimate, html, on, panel
+from pgu_app.ui.view import Button, Tab, View, estimate, html, on, panel, plot
 
 DEFENCES = [
     ("Redirect (recommended)", "redirect"),
@@ -32,10 +32,7 @@ def gamma_slider(label: str, info: str | None = None) -> gr.Slider:
 
 def _chart(snapshot: Snapshot, gamma: float) -> Any:
     comparison = snapshot.comparison
-    return gr.update(
-        value=subspace_chart(comparison, snapshot.own_spectrum, gamma) if comparison else None,
-        visible=comparison is not None,
-    )
+    return plot(subspace_chart(comparison, snapshot.own_spectrum, gamma) if comparison else None)
 
 
 def _choice(snapshot: Snapshot) -> list[Any]:
@@ -57,7 +54,7 @@ def _defence(snapshot: Snapshot) -> list[Any]:
 
 
 def _spectra(snapshot: Snapshot) -> list[Any]:
-    hint = "The plot of each layer's subspace appears once the retain sets are measured."
+    hint = "The plot of each layer's subspace appears once the Retain tab has measured the sets."
     return [
         _chart(snapshot, snapshot.choice.gamma),
         "" if snapshot.comparison else html("hint", hint),

@@ -9,11 +9,18 @@ from pgu_app.erasers import RECIPES
 from pgu_app.judge.verdict import before_attack
 from pgu_app.settings import Study
 from pgu_app.study.charts import difference_chart
-from pgu_app.study.presets import DEFAULT, load_preset, preset_names
+from pgu_app.study.presets import (
+    dump_preset,
+    load_preset,
+    opening_preset,
+    preset_names,
+    saved_presets,
+)
 from pgu_app.study.snapshot import Request, Snapshot
 from pgu_app.study.studio import Studio
+from pgu_app.study.uploads import keep_upload
 from pgu_app.ui.form import FROM_FILE, Form
-from pgu_app.ui.view import Button, Tab, View, html, on, panel
+from pgu_app.ui.view import Button, Tab, View, html, on, panel, plot
 
 ERASERS = [
     ("ESD-u", "esd-u"),
@@ -22,6 +29,10 @@ ERASERS = [
     ("RECE", "rece"),
     ("Receler", "receler"),
 ]
+
+
+def _title(preset: str) -> str:
+    return f"Run the whole {'demo' if preset.startswith('demo') else 'study'}"
 
 
 def _erasure(snapshot: Snapshot) -> list[str]:
@@ -33,7 +44,7 @@ def _erasure(snapshot: Snapshot) -> list[str]:
 
 def _inspection(snapshot: Snapshot) -> list[Any]:
     found = snapshot.inspection
-    chart = gr.update(value=difference_chart(found) if found else None, visible=bool(found))
+    chart = plot(difference_chart(found) if found else None)
     return [html("inspection", found) if found else "", chart]
 
 
@@ -90,15 +101,16 @@ def _concept_fields(form: Form) -> gr.Button:
 
 
 def build(studio: Studio, tabs: gr.Tabs) -> Tab:
-    form = Form(first := load_preset(DEFAULT))
+    form = Form(first := load_preset(opening := opening_preset()))
     with gr.Row():
         with gr.Column(scale=1, min_width=340):
-            whole = gr.Button(variant="primary", size="lg", value="Run the whole demo")
+            whole = gr.Button(variant="primary", size="lg", value=_title(opening))
             preset = gr.Dropdown(
-                preset_names(), value=DEFAULT, label="Preset", allow_custom_value=True
+                preset_names(), value=opening, label="Preset", allow_custom_value=True
             )
             purpose = gr.HTML(html("purpose", first.description), padding=False)
-            upload, inspect = _model_fields(form)
+            with gr.Accordion("Your own model", open=False):
+                upload, inspect = _model_fields(form)
             propose = _concept_fields(form)
             with gr.Accordion("Erase it here", open=False):
                 method = gr.Radio(ERASERS, value="esd-u", label="Eraser", elem_id="erasers")
@@ -110,6 +122,11 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
                     placeholder="judge.images=100\nattack.reverse=true",
                     lines=3,
                 )
+                form.add("reuse", gr.Checkbox, label="Reuse what identical earlier runs computed")
+                with gr.Row():
+                    bring = gr.UploadButton("Open a preset file", size="md", min_width=120)
+                    write = gr.Button("Save a preset file", size="md", min_width=120)
+                written = gr.File(label="These settings", visible=False)
             with gr.Row():
                 load = gr.Button("Load the model", min_width=120)
                 check = gr.Button("Check this machine", min_width=120)
@@ -117,12 +134,15 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             checks, samples = panel("checks"), panel("erasure")
             onward = gr.Button("Next: choose what to retain →")
             facts = panel("inspection")
-            chart = gr.Plot(show_label=False, elem_id="difference-chart")
+            chart = gr.Plot(show_label=False, elem_id="difference-chart", visible=False)
     filled, inputs = [*form.widgets, purpose, whole], {preset, lines, *form.widgets}
 
     def fill(name: str, study: Study) -> list[Any]:
-        title = f"Run the whole {'demo' if name.startswith('demo') else 'study'}"
-        return [*form.filled(study), html("purpose", study.description), gr.update(value=title)]
+        return [
+            *form.filled(study),
+            html("purpose", study.description),
+            gr.update(value=_title(name)),
+        ]
 
     def restore(snapshot: Snapshot) -> list[Any]:
         """A page that is opened after a load shows what was loaded."""
@@ -152,13 +172,25 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         studio.load(replace(asked, fields={**asked.fields, **model}))
         return "", values[method]
 
+    def open_preset(file: str) -> list[Any]:
+        study = load_preset(file)
+        return [keep_upload(file), "", *fill(file, study)]
+
+    def write_preset(values: dict[Any, Any]) -> dict[str, Any]:
+        file = studio.download("preset.yaml")
+        file.write_text(dump_preset(request(values).study()), encoding="utf-8")
+        return gr.update(value=str(file), visible=True)
+
     def run_whole(values: dict[Any, Any]) -> gr.Tabs:
         studio.load(request(values), then_run=True)
         return gr.Tabs(selected="attack")
 
     model = [form.fields[key].widget for key in ("model.erased", "model.eraser")]
     on(preset.input, lambda name: fill(name, load_preset(name)), preset, filled)
-    on(upload.upload, lambda file: (file, FROM_FILE), upload, model)
+    on(preset.focus, lambda: gr.update(choices=[*preset_names(), *saved_presets()]), None, preset)
+    on(bring.upload, open_preset, bring, [preset, lines, *filled])
+    on(write.click, write_preset, inputs, written)
+    on(upload.upload, lambda file: (keep_upload(file), FROM_FILE), upload, model)
     on(inspect.click, lambda values: studio.inspect(request(values)), inputs)
     on(propose.click, start_proposal, inputs)
     on(erase.click, start_erasing, {*inputs, method}, model)

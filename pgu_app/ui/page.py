@@ -1,22 +1,41 @@
-"""The page: a status strip over four tabs, all drawn from the studio's snapshot."""
+"""The page: a status strip over the tabs, all drawn from what the studio shows each viewer."""
 
 import asyncio
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import gradio as gr
+from starlette.middleware import Middleware
+from starlette.routing import Route
 
+from pgu_app.sources import data_folder
 from pgu_app.startup import load_engine
+from pgu_app.study.history import Viewer
 from pgu_app.study.report import render
 from pgu_app.study.snapshot import Snapshot
 from pgu_app.study.studio import Studio
-from pgu_app.ui import attack_tab, harden_tab, model_tab, retain_tab
-from pgu_app.ui.view import QUIET, html, on, panel
+from pgu_app.ui import (
+    attack_tab,
+    compare_tab,
+    downloads,
+    harden_tab,
+    history_tab,
+    model_tab,
+    present_tab,
+    retain_tab,
+)
+from pgu_app.ui.gate import LARGEST_UPLOAD, Access, Gate
+from pgu_app.ui.run_view import pictures_at
+from pgu_app.ui.view import QUIET, Tab, View, html, inbox, on, panel, viewer_of
 
-TABS = {"model": model_tab, "retain": retain_tab, "harden": harden_tab, "attack": attack_tab}
+STEPS = {"model": model_tab, "retain": retain_tab, "harden": harden_tab, "attack": attack_tab}
+OTHERS = {"present": present_tab, "compare": compare_tab, "history": history_tab}
+"""These are drawn only while they are open."""
 # Gradio bundles these weights of the font, so the page asks no other host for it.
 THEME = gr.themes.Base(
     primary_hue="blue",
@@ -26,95 +45,132 @@ THEME = gr.themes.Base(
 
 @dataclass(frozen=True, eq=False)
 class Seen:
-    """What one open page was last sent."""
+    """What one open page was last sent, and for each tab the snapshot that it was drawn from."""
 
     snapshot: Snapshot
     running: bool
+    drawn: Mapping[str, Snapshot]
 
 
 def build_page(studio: Studio) -> gr.Blocks:
     with gr.Blocks(title="PGU Studio", analytics_enabled=False, delete_cache=(3600, 86400)) as page:
         gr.Markdown("## PGU Studio · does an erased concept stay erased after fine-tuning?")
-        with gr.Row(elem_id="strip"):
+        with gr.Row(elem_id="strip") as bar:
             strip = panel()
             stop = gr.Button("Stop", variant="stop", scale=0, min_width=90)
-        built = []
-        with gr.Tabs() as tabs:
-            for number, (name, module) in enumerate(TABS.items(), 1):
-                with gr.Tab(f"{number}. {name.capitalize()}", id=name, render_children=True):
-                    built.append(module.build(studio, tabs))
-        views = [view for tab in built for view in tab.views]
-        buttons = [button for tab in built for button in tab.buttons]
-        seen, stale = gr.State(), gr.Number(0, visible="hidden")
+        built: dict[str, Tab] = {}
+        frames = {}
+        with gr.Tabs(elem_id="tabs") as tabs:
+            for number, (name, module) in enumerate((STEPS | OTHERS).items(), 1):
+                title = f"{number}. " * (name in STEPS) + name.capitalize()
+                with gr.Tab(title, id=name, render_children=True) as frames[name]:
+                    built[name] = module.build(studio, tabs)
+        views = [view for tab in built.values() for view in tab.views]
+        seen, stale, shown = gr.State(), gr.Number(0, visible="hidden"), gr.State("model")
+        point, popup = inbox("point"), panel("popup")
 
-        async def poll(last: Seen | None) -> Any:
+        async def poll(last: Seen | None, request: gr.Request) -> Any:
             """Answer when there is news, or after about two seconds with the job's progress.
 
             Each answer costs the browser a tenth of a second, which a job on the same CPU loses.
             """
-            for _ in range(17):
-                status, now = studio.jobs.status, studio.snapshot
+            viewer = viewer_of(request)
+            for _ in range(9):
+                status, now = studio.status_for(viewer), studio.seen_by(viewer)
                 # A page with no state is still arriving; a second drawing would wipe its form.
-                if last and (last.snapshot is not now or last.running != status.running):
+                if last and (not now.same(last.snapshot) or last.running != status.running):
                     return html("strip", now, status), time.time()
-                await asyncio.sleep(0.1)
+                await asyncio.sleep(0.2)
             return html("strip", now, status), gr.skip()
 
-        def refresh(values: dict[Any, Any]) -> dict[Any, Any]:
+        def refresh(viewer: Viewer, values: dict[Any, Any]) -> dict[Any, Any]:
             # The status is read first: a job that has ended has published everything it will.
-            status, now, last = studio.jobs.status, studio.snapshot, values[seen]
-            running = status.running
-            updates: dict[Any, Any] = {
-                seen: Seen(now, running),
-                stop: gr.update(interactive=running),
-            }
-            updates[strip] = html("strip", now, status)
-            for button in buttons:
-                updates[button.widget] = gr.update(
-                    interactive=not running and bool(button.needs(now))
-                )
-            for view in views:
-                for widget, value in view.updates(
-                    now, last.snapshot if last else None, values
-                ).items():
-                    merge = isinstance(value, dict) and widget in updates
-                    updates[widget] = updates[widget] | value if merge else value
-            return updates
+            status, now, last = studio.status_for(viewer), studio.seen_by(viewer), values[seen]
+            names = dict.fromkeys([*STEPS, values[shown]] if viewer.trusted else ["present"])
+            drawn, idle = dict(last.drawn) if last else {}, not status.running
+            updates: dict[Any, Any] = {strip: html("strip", now, status)}
+            updates[stop] = gr.update(interactive=status.running or bool(now.visitors))
+            for name in names:
+                for button in built[name].buttons:
+                    updates[button.widget] = gr.update(interactive=idle and bool(button.needs(now)))
+                for view in built[name].views:
+                    for widget, value in view.updates(now, drawn.get(name), values).items():
+                        merge = isinstance(value, dict) and widget in updates
+                        updates[widget] = updates[widget] | value if merge else value
+                drawn[name] = now
+            return updates | {seen: Seen(now, status.running, drawn)}
 
-        def arrive(values: dict[Any, Any]) -> dict[Any, Any]:
+        def arrive(viewer: Viewer, values: dict[Any, Any]) -> dict[Any, Any]:
             """After a reload, go back to the attack if there is one."""
-            updates = refresh(values | {seen: None})
-            return updates | ({tabs: gr.Tabs(selected="attack")} if studio.snapshot.result else {})
+            updates = refresh(viewer, values | {seen: None})
+            if viewer.trusted:
+                back = {tabs: gr.Tabs(selected="attack")} if studio.snapshot.result else {}
+                return updates | back
+            closed = [bar, *(frame for name, frame in frames.items() if name != "present")]
+            hidden = {widget: gr.update(visible=False) for widget in closed}
+            return updates | hidden | {tabs: gr.Tabs(selected="present")}
 
-        widgets = [*(w for view in views for w in view.outputs), *(b.widget for b in buttons)]
+        def turn_to(name: str, viewer: Viewer) -> tuple[str, float]:
+            return name, time.time()
+
+        def redraw(view: View, viewer: Viewer, values: dict[Any, Any]) -> dict[Any, Any]:
+            allowed = viewer.trusted or view in built["present"].views
+            return view.updates(studio.seen_by(viewer), None, values) if allowed else gr.skip()
+
+        buttons = [button.widget for tab in built.values() for button in tab.buttons]
+        widgets = [*(widget for view in views for widget in view.outputs), *buttons]
         outputs = list(dict.fromkeys([seen, stop, strip, *widgets]))
-        inputs = {seen, *(widget for view in views for widget in view.reads)}
-        on(page.load, arrive, inputs, [*outputs, tabs])
+        inputs = {seen, shown, *(widget for view in views for widget in view.reads)}
+        on(page.load, arrive, inputs, [*outputs, tabs, bar, *frames.values()], public=True)
         gr.Timer(1).tick(poll, seen, [strip, stale], trigger_mode="once", **QUIET)
         on(
             stale.change,
-            lambda v: refresh(v) if v[seen] else gr.skip(),
+            lambda viewer, values: refresh(viewer, values) if values[seen] else gr.skip(),
             inputs,
             outputs,
             queue=False,
+            public=True,
         )
-        on(stop.click, studio.jobs.stop)
+        for name, frame in frames.items():
+            on(frame.select, partial(turn_to, name), None, [shown, stale], queue=False, public=True)
+        for view in filter(lambda view: view.follows, views):
+            changes = [widget.change for widget in view.reads]
+            on(changes, partial(redraw, view), {*view.reads}, view.outputs, False, public=True)
+        on(
+            point.input,
+            lambda text: (
+                pictures_at(studio.history, text.partition(" ")[2]) + f"<!--{time.time()}-->"
+            ),
+            point,
+            popup,
+        )
+        on(stop.click, studio.stop)
     return page
 
 
 def serve(studio: Studio, **address: Any) -> gr.Blocks:
     """Start the server and return. GRADIO_SERVER_NAME and GRADIO_SERVER_PORT set its address."""
-    page = build_page(studio)
+    page, access = build_page(studio), Access.of(address.get("server_name"), data_folder())
     # Left alone, Gradio's queue wakes every millisecond, which stalls a job on the same CPU.
     page._queue.sleep_when_free = page._queue.progress_update_sleep_when_free = 0.1
+    page._queue.max_size = 256
+    routes = [
+        Route(downloads.ROUTE, partial(downloads.download, studio.history)),
+        Route("/pgu/sign-in", access.sign_in, methods=["POST"]),
+    ]
     page.launch(
         theme=THEME,
         css=render("page.css"),
+        head=f"<script>{render('page.js')}</script>",
         footer_links=[],
         run_history=False,
         enable_monitoring=False,
         ssr_mode=False,
+        mcp_server=False,
+        max_file_size=LARGEST_UPLOAD,
+        state_session_capacity=1000,
         prevent_thread_lock=True,
+        app_kwargs={"middleware": [Middleware(Gate, access=access)], "routes": routes},
         **address,
     )
     return page

@@ -5,9 +5,11 @@ from typing import Any
 
 import gradio as gr
 
+from pgu_app.settings import Arm
+from pgu_app.study.retain_charts import candidate_chart, coverage_chart
 from pgu_app.study.snapshot import Snapshot
 from pgu_app.study.studio import Studio
-from pgu_app.ui.view import Button, Tab, View, estimate, html, on, panel
+from pgu_app.ui.view import Button, Tab, View, estimate, html, on, panel, plot
 
 
 def _sets(snapshot: Snapshot) -> tuple[list[str], list[str], list[str]]:
@@ -35,6 +37,21 @@ def _choices(snapshot: Snapshot) -> list[Any]:
     return [*boxes, ", ".join(concept for concept in chosen if concept not in visual + semantic)]
 
 
+def _listed(typed: str) -> list[str]:
+    return [name for name in re.split(r"[,;\n]", typed) if name.strip()]
+
+
+def _advice(snapshot: Snapshot) -> list[Any]:
+    advice = snapshot.advice
+    chart = plot(candidate_chart(advice, _sets(snapshot)[2]) if advice else None)
+    return [html("advice", advice) if advice else "", chart, gr.update(visible=bool(advice))]
+
+
+def _coverage(snapshot: Snapshot) -> list[Any]:
+    found = snapshot.coverage
+    return [html("purpose", found or ""), plot(coverage_chart(found) if found else None)]
+
+
 def _column(name: str, meaning: str) -> tuple[gr.HTML, gr.CheckboxGroup, gr.Button]:
     with gr.Column():
         gr.Markdown(f"### {name.capitalize()} set\n{meaning}")
@@ -59,18 +76,41 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             "", label="Your own concepts", info="Separated by commas. They join the ticked ones."
         )
         own_gallery = panel("own-gallery")
+    with gr.Accordion("Advisor: which concepts are nearest?", open=False):
+        with gr.Row():
+            rank = gr.Button("Rank the vocabulary and my concepts", size="md")
+            cover = gr.Button("Measure what my choice covers", size="md")
+        nearest = panel("advice")
+        scatter = gr.Plot(show_label=False, visible=False, elem_id="candidate-chart")
+        with gr.Row(visible=False) as follow:
+            take = gr.Button("Retain the five that look nearest", size="md")
+            by_look = gr.Button("Order the curriculum by look", size="md")
+            by_meaning = gr.Button("Order the curriculum by meaning", size="md")
+        covered = panel("coverage")
+        layers = gr.Plot(show_label=False, visible=False, elem_id="coverage-chart")
     onward = gr.Button("Next: measure these concepts →", variant="primary")
     cost = estimate("measure")
 
-    def choose(from_visual: list[str], from_semantic: list[str], typed: str) -> gr.Tabs:
-        typed_concepts = [name for name in re.split(r"[,;\n]", typed) if name.strip()]
-        old, concepts = studio.snapshot.choice, [*from_visual, *from_semantic, *typed_concepts]
-        studio.choose(studio.arm(old.gamma, concepts, old.defence, old.substitute or ""))
+    def arm(from_visual: list[str], from_semantic: list[str], typed: str) -> Arm:
+        old, concepts = studio.snapshot.choice, [*from_visual, *from_semantic, *_listed(typed)]
+        return studio.arm(old.gamma, concepts, old.defence, old.substitute or "")
+
+    def choose(*values: Any) -> gr.Tabs:
+        studio.choose(arm(*values))
         return gr.Tabs(selected="harden")
+
+    def take_nearest() -> list[Any]:
+        advice = studio.snapshot.advice
+        return [[], [], ", ".join(advice.nearest("visual")[:5])] if advice else [gr.skip()] * 3
 
     form = [visual, semantic, own]
     on(only_visual.click, lambda: (_sets(studio.snapshot)[0], [], ""), None, form)
     on(only_semantic.click, lambda: ([], _sets(studio.snapshot)[1], ""), None, form)
+    on(rank.click, lambda typed: studio.advise(_listed(typed)), own)
+    on(cover.click, lambda *values: studio.cover(arm(*values)), form)
+    on(take.click, take_nearest, None, form)
+    on(by_look.click, lambda: studio.order_curriculum("visual"))
+    on(by_meaning.click, lambda: studio.order_curriculum("semantic"))
     on(onward.click, choose, form, tabs)
     return Tab(
         [
@@ -80,7 +120,9 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
                 _galleries,
             ),
             View(lambda s: [s.loaded, s.choice], form, _choices),
+            View(lambda s: [s.advice, s.choice], [nearest, scatter, follow], _advice),
+            View(lambda s: [s.coverage], [covered, layers], _coverage),
             cost,
         ],
-        [Button(only_visual), Button(only_semantic), Button(onward)],
+        list(map(Button, (only_visual, only_semantic, onward, rank, cover, by_look, by_meaning))),
     )

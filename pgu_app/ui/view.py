@@ -1,14 +1,19 @@
 """What the tabs share: how a snapshot becomes widgets, and how a click becomes a job."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import wraps
+from copy import copy
+from dataclasses import dataclass, field
 from html import escape
+from operator import is_
+from threading import Lock
 from typing import Any
 
 import gradio as gr
+import plotly.graph_objects as go
+from gradio.components.plot import PlotData
 
-from pgu_app.errors import Refusal
+from pgu_app.errors import Refusal, describe
+from pgu_app.study.history import Entry, Viewer
 from pgu_app.study.report import templates
 from pgu_app.study.snapshot import Snapshot
 
@@ -16,7 +21,7 @@ from pgu_app.study.snapshot import Snapshot
 QUIET: dict[str, Any] = {"queue": False, "show_progress": "hidden", "api_visibility": "private"}
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class View:
     """Widgets that are drawn again whenever a part of the snapshot that they watch is replaced."""
 
@@ -24,16 +29,31 @@ class View:
     outputs: Sequence[gr.blocks.Block]
     draw: Callable[..., Sequence[Any]]
     """Takes the snapshot, then the value of each of `reads`."""
-    reads: Sequence[gr.blocks.Block] = ()
+    reads: Sequence[Any] = ()
+    follows: bool = False
+    """Whether a change to one of `reads` draws it again too."""
+    _last: tuple[Snapshot, list[Any], Sequence[Any]] | None = None
+    _lock: Lock = field(default_factory=Lock)
+
+    def _same(self, now: Snapshot, other: Snapshot) -> bool:
+        return now.viewer == other.viewer and all(map(is_, self.watches(now), self.watches(other)))
 
     def updates(
         self, now: Snapshot, seen: Snapshot | None, values: Mapping[Any, Any]
     ) -> dict[Any, Any]:
-        if seen and all(a is b for a, b in zip(self.watches(now), self.watches(seen), strict=True)):
+        """Pages that watch the same thing share one drawing."""
+        if seen and self._same(now, seen):
             return {}
-        drawn = self.draw(now, *(values[widget] for widget in self.reads))
+        read = [values[widget] for widget in self.reads]
+        with self._lock:
+            if not (
+                seen and self._last and self._same(now, self._last[0]) and read == self._last[1]
+            ):
+                self._last = now, read, self.draw(now, *read)
+            drawn = self._last[2]
         pairs = zip(self.outputs, drawn, strict=True)
-        return {widget: value for widget, value in pairs if value != gr.skip()}
+        # Gradio takes an update apart as it sends it.
+        return {w: copy(v) if isinstance(v, dict) else v for w, v in pairs if v != gr.skip()}
 
 
 @dataclass(frozen=True)
@@ -51,11 +71,31 @@ class Tab:
 
 
 def html(macro: str, *arguments: Any) -> str:
-    return str(getattr(templates().get_template("page.html").module, macro)(*arguments))
+    """A macro of page.html, or FILE:MACRO."""
+    file, _, name = macro.rpartition(":")
+    return str(getattr(templates().get_template(f"{file or 'page'}.html").module, name)(*arguments))
+
+
+def plot(figure: go.Figure | None) -> dict[str, Any]:
+    """A chart, hidden while there is none."""
+    data = PlotData(type="plotly", plot=figure.to_json()) if figure else None
+    return gr.update(value=data, visible=bool(data))
 
 
 def panel(elem_id: str | None = None) -> gr.HTML:
-    return gr.HTML(elem_id=elem_id, padding=False)
+    return gr.HTML(elem_id=elem_id, padding=False, js_on_load=None)
+
+
+def inbox(elem_id: str) -> gr.Textbox:
+    """Where page.js writes the time, a space and a message."""
+    return gr.Textbox("", elem_id=elem_id, elem_classes="pgu-unseen", container=False)
+
+
+def run_choices(entries: Sequence[Entry], chosen: str | None = None) -> dict[str, Any]:
+    """The newest run is chosen once the last choice has gone."""
+    names = [entry.name for entry in entries]
+    value: dict[str, Any] = {} if chosen in names else {"value": names[0] if names else None}
+    return gr.update(choices=[(entry.label, entry.name) for entry in entries], **value)
 
 
 def estimate(job: str) -> View:
@@ -66,24 +106,36 @@ def estimate(job: str) -> View:
     )
 
 
+def viewer_of(request: gr.Request) -> Viewer:
+    """The gate has put it there. A request that did not pass the gate is nobody's."""
+    return getattr(getattr(request.request, "state", None), "viewer", Viewer("nobody", False))
+
+
 def on(
     triggers: Any,
     handler: Callable[..., Any],
     inputs: Any = None,
     outputs: Any = None,
     queue: bool = True,
+    public: bool = False,
 ) -> None:
-    """Listen quietly. A refusal is shown as a message, which needs the queue."""
+    """Listen quietly, for those who are signed in. A `public` handler takes the viewer first.
 
-    @wraps(handler)
-    def guarded(*values: Any) -> Any:
+    A refusal is shown as a message, which needs the queue.
+    """
+
+    def guarded(request: gr.Request, *values: Any) -> Any:
+        viewer = viewer_of(request)
         try:
+            if public:
+                return handler(viewer, *values)
+            if not viewer.trusted:
+                raise Refusal("Only the owner, and those they name, can do this. Sign in first.")
             return handler(*values)
-        except Refusal as refusal:
+        except (Refusal, OSError) as error:
+            message = describe(error) if viewer.trusted or isinstance(error, Refusal) else "Failed."
             # Gradio renders the message as HTML.
-            raise gr.Error(
-                escape(str(refusal)), title="Not started", print_exception=False
-            ) from None
+            raise gr.Error(escape(message), title="Not started", print_exception=False) from None
 
     gr.on(
         triggers, guarded, inputs, outputs, trigger_mode="always_last", **QUIET | {"queue": queue}

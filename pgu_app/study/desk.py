@@ -1,0 +1,65 @@
+"""What every part of the page works at: one job, one snapshot and the stored runs."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pgu_app.events import Monitor
+from pgu_app.sources import data_folder
+from pgu_app.startup import load_engine
+from pgu_app.study.history import OWNER, History, Viewer
+from pgu_app.study.jobs import Jobs, Status
+from pgu_app.study.snapshot import Snapshot
+from pgu_app.study.visitors import Visitors
+
+_NOTHING = Snapshot()
+
+
+class Desk:
+    """The modules that need torch are imported inside jobs, so the page is up before they are."""
+
+    def __init__(self, runs: Path | None = None) -> None:
+        self.jobs, self.snapshot = Jobs(), Snapshot()
+        self.history = History(runs or data_folder() / "runs")
+        self.visitors = Visitors(self.history)
+        # Gradio serves files from the temporary folder, so the runs need not be opened to it.
+        self._downloads = tempfile.TemporaryDirectory(prefix="pgu-")
+
+    def seen_by(self, viewer: Viewer = OWNER) -> Snapshot:
+        """A visitor is shown nothing of the loaded model or the job."""
+        runs = self.history.entries(viewer)
+        if viewer.trusted:
+            return replace(self.snapshot, runs=runs, visitors=len(self.visitors))
+        return replace(_NOTHING, viewer=viewer, runs=runs, place=self.visitors.place(viewer))
+
+    def status_for(self, viewer: Viewer) -> Status:
+        return self.jobs.status if viewer.trusted else Status()
+
+    def stop(self) -> None:
+        """The job, or if there is none, the visitors' demos."""
+        self.jobs.stop() if self.jobs.status.running else self.visitors.leave()
+
+    def show(self, **changes: Any) -> None:
+        before, self.snapshot = self.snapshot, replace(self.snapshot, **changes)
+        if (old := before.exported) and old is not self.snapshot.exported:
+            shutil.rmtree(old.file.parent, ignore_errors=True)
+
+    def start(self, title: str, work: Callable[[Monitor], None]) -> None:
+        def with_engine(monitor: Monitor) -> None:
+            monitor.say("Starting the engine")
+            load_engine()
+            work(monitor)
+
+        self.jobs.start(title, with_engine)
+
+    def download(self, name: str) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._downloads.name)) / name
+
+    def close(self) -> None:
+        self.jobs.stop()
+        self.jobs.wait()
+        self.visitors.close()
+        self._downloads.cleanup()

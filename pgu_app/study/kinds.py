@@ -1,0 +1,46 @@
+"""The three kinds of run folder, and reading whichever one a path holds."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pgu_app.errors import refusing
+from pgu_app.settings import Settings, Study
+from pgu_app.study.grid import SweepResult
+from pgu_app.study.presets import read_preset
+from pgu_app.study.result import Result
+from pgu_app.study.store import RunFolder, read_run
+
+
+@dataclass(frozen=True)
+class Kind:
+    key: str
+    """The key of result.json that only this kind has."""
+    settings: type[Settings]
+    result: Any
+
+
+KINDS = {
+    "study": Kind("arms", Study, Result),
+    "sweep": Kind("cells", Study, SweepResult),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    kind: str
+    folder: RunFolder
+    settings: Any
+    result: Any
+
+
+def open_run(path: Path) -> Stored:
+    folder = RunFolder(path)
+    with refusing(f"{path.name} is not a run folder: its result.json could not be read."):
+        data = json.loads(folder.result.read_bytes())
+        name = next(name for name, kind in KINDS.items() if kind.key in data)
+    if name == "study":
+        return Stored(name, folder, *read_run(path))
+    settings = KINDS[name].settings.parse(read_preset(str(folder.settings)))
+    return Stored(name, folder, settings, folder.read_result(KINDS[name].result))

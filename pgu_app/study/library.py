@@ -1,0 +1,71 @@
+"""The page's jobs that need no loaded model: sweeps, and work on stored runs."""
+
+from pathlib import Path
+from typing import Any
+
+from pgu_app.errors import Refusal
+from pgu_app.events import Monitor
+from pgu_app.judge.score import Sample
+from pgu_app.settings import Study
+from pgu_app.study.desk import Desk
+from pgu_app.study.grid import grid
+
+LONGEST_PROMPT = 300
+
+
+def _run(kind: str, settings: Any, out: Path, monitor: Monitor) -> None:
+    from pgu_app.study.runner import run_study
+    from pgu_app.study.sweep import run_sweep
+
+    runners: dict[str, Any] = {"study": run_study, "sweep": run_sweep}
+    runners[kind](settings, out, monitor)
+
+
+def sweep(desk: Desk, study: Study, scheduler: str) -> None:
+    grid(study)
+    out = desk.history.new_folder(f"sweep {study.concept.name}")
+
+    def work(monitor: Monitor) -> None:
+        from pgu_app.study.sweep import run_sweep
+
+        desk.show(sweep=out.name)
+        run_sweep(study, out, monitor, scheduler=scheduler.strip() or None)
+
+    desk.start("The sweep", work)
+
+
+def run_again(desk: Desk, name: str) -> None:
+    """Everything is computed afresh, in a new folder."""
+    stored = desk.history.open(name)
+    settings = stored.settings.model_copy(update={"reuse": False})
+    out = desk.history.new_folder(desk.history.find(name).subject)
+    desk.start("Run again", lambda monitor: _run(stored.kind, settings, out, monitor))
+
+
+def resume(desk: Desk, name: str) -> None:
+    stored = desk.history.open(name)
+    desk.history.require_room()
+    out = stored.folder.path
+    desk.start("Resume", lambda monitor: _run(stored.kind, stored.settings, out, monitor))
+
+
+def ask(desk: Desk, name: str, prompt: str) -> None:
+    stored, prompt = desk.history.open(name), " ".join(prompt.split())
+    if stored.kind != "study":
+        raise Refusal("Only a study's models can be asked. Choose one.")
+    if not 0 < len(prompt) <= LONGEST_PROMPT:
+        raise Refusal(f"Type a prompt of at most {LONGEST_PROMPT} characters.")
+
+    def work(monitor: Monitor) -> None:
+        from pgu_app.models.loading import load_models
+        from pgu_app.models.runtime import Runtime
+        from pgu_app.study.audience import answers
+
+        study, found = stored.settings, list[Sample]()
+        desk.show(answers=None)
+        loaded = load_models(study.model, Runtime.pick(study.device), study.sampler.size, monitor)
+        for sample in answers(loaded, stored.folder, study, stored.result, prompt, monitor):
+            found.append(sample)
+            desk.show(answers=(name, tuple(found)))
+
+    desk.start("Ask the models", work)

@@ -1,0 +1,82 @@
+// What Gradio has no event for: clicks on a chart or inside HTML, and the Present view's player.
+(() => {
+  const send = (id, value) => {
+    const box = document.querySelector(`#${id} :is(input, textarea)`);
+    box.value = `${Date.now()} ${value}`;
+    box.dispatchEvent(new Event("input", { bubbles: true }));
+  };
+
+  // With no frame chosen, a live run shows its latest and a stored one its first.
+  const player = { run: null, frame: null, right: null, timer: null };
+  const lastFrame = (show) => +show.querySelector("input").max;
+  const current = (show) => player.frame ?? (+show.dataset.live ? lastFrame(show) : 0);
+  const pause = () => (player.timer = clearInterval(player.timer));
+
+  function draw() {
+    const show = document.querySelector(".pgu-show");
+    if (!show) return;
+    if (player.run !== show.dataset.run) {
+      Object.assign(player, { run: show.dataset.run, frame: null, right: null, timer: pause(), live: false });
+    }
+    // A run that ends while it is watched stays on its last frame.
+    if (player.live && !+show.dataset.live) player.frame ??= lastFrame(show);
+    player.live = +show.dataset.live;
+    const frame = Math.min(current(show), lastFrame(show));
+    const arms = [show.dataset.left, player.right ?? show.dataset.right];
+    for (const each of show.querySelectorAll("[data-frame], [data-from], .pgu-side")) {
+      const { frame: only, from, arm } = each.dataset;
+      const hidden = (only && +only !== frame) || +from > frame || (arm && !arms.includes(arm));
+      each.toggleAttribute("hidden", Boolean(hidden));
+    }
+    for (const each of show.querySelectorAll("[data-pick]")) each.ariaPressed = each.dataset.pick === arms[1];
+    show.querySelector("input").value = frame;
+    const button = show.querySelector("[data-play]"), title = player.timer ? "Pause" : "Play";
+    if (button.textContent !== title) button.textContent = title;
+  }
+
+  function play(show) {
+    player.frame = current(show) < lastFrame(show) ? current(show) : 0;
+    player.timer = setInterval(() => {
+      const now = document.querySelector(".pgu-show");
+      if (!now || ++player.frame >= lastFrame(now)) pause();
+      draw();
+    }, 1600);
+  }
+
+  document.addEventListener("input", ({ target }) => {
+    if (!target.matches(".pgu-show input")) return;
+    pause();
+    player.frame = +target.value;
+    draw();
+  });
+  document.addEventListener("keydown", ({ key }) => {
+    if (key === "Escape") document.querySelector(".pgu-popup")?.toggleAttribute("hidden", true);
+  });
+  document.addEventListener("click", ({ target }) => {
+    const { open, close, pick, go, play: playing, full } = target.dataset ?? {};
+    if (open) send("opened", open);
+    if (close !== undefined || target.matches(".pgu-popup")) target.closest(".pgu-popup").hidden = true;
+    if (pick) player.right = pick;
+    if (go) [player.frame] = [+go, pause()];
+    if (playing !== undefined) player.timer ? pause() : play(target.closest(".pgu-show"));
+    if (full !== undefined) {
+      document.fullscreenElement ? document.exitFullscreen() : document.querySelector("#presentation").requestFullscreen();
+    }
+    draw();
+  });
+
+  const listening = new WeakSet();
+  let due = false;
+  new MutationObserver(() => {
+    if (due) return;
+    due = requestAnimationFrame(() => {
+      due = false;
+      draw();
+      for (const plot of document.querySelectorAll(".js-plotly-plot")) {
+        if (!plot.on || listening.has(plot)) continue;
+        listening.add(plot);
+        plot.on("plotly_click", ({ points: [point] }) => point.customdata?.[0] === "[" && send("point", point.customdata));
+      }
+    });
+  }).observe(document.documentElement, { childList: true, subtree: true });
+})();

@@ -1,0 +1,84 @@
+"""The Compare tab: a grid of settings on the loaded study, and the one that it recommends."""
+
+import re
+from typing import Any
+
+import gradio as gr
+
+from pgu_app.errors import Refusal
+from pgu_app.settings import Study, Sweep
+from pgu_app.study import library
+from pgu_app.study.snapshot import Snapshot
+from pgu_app.study.studio import Studio
+from pgu_app.ui.attack_tab import ARMS, SETS, TRAINS
+from pgu_app.ui.model_tab import ERASERS
+from pgu_app.ui.run_view import RunView
+from pgu_app.ui.view import Button, Tab, View, on
+
+HINT = "Load a model on the Model tab, choose what to vary, and run the sweep."
+
+
+def _numbers(text: str) -> list[str]:
+    return re.findall(r"[^\s,;]+", text)
+
+
+def _filled(study: Study) -> list[Any]:
+    sweep = study.sweep
+    kinds = sweep.defence or [arm.defence for arm in study.defences]
+    return [
+        [kind for kind in dict.fromkeys(kinds) if kind != "none"],
+        ", ".join(map(str, sweep.gamma)),
+        [name for name in sweep.retain if isinstance(name, str)],
+        list(sweep.eraser),
+        list(sweep.attack or [study.attack.trains]),
+        ", ".join(map(str, sweep.seed or [study.seed])),
+        sweep.confirm,
+    ]
+
+
+def build(studio: Studio, tabs: gr.Tabs) -> Tab:
+    usual = Sweep()
+    with gr.Row():
+        defence = gr.CheckboxGroup(ARMS[1:], label="Defences", scale=3)
+        with gr.Column(scale=2):
+            gamma = gr.Textbox(", ".join(map(str, usual.gamma)), label="Values of γ")
+            retain = gr.CheckboxGroup(SETS, label="Retain sets")
+    with gr.Accordion("Erasers, attacks, seeds and a cluster", open=False):
+        eraser = gr.CheckboxGroup(ERASERS, label="Erasers", info="With none, the loaded model.")
+        attack = gr.CheckboxGroup(TRAINS, label="The attack fine-tunes")
+        with gr.Row():
+            seed = gr.Textbox("", label="Seeds")
+            confirm = gr.Number(usual.confirm, label="Fresh seeds that confirm the best setting")
+            scheduler = gr.Textbox("", label="Dask scheduler", placeholder="Empty: run here")
+    start = gr.Button("Run the sweep", variant="primary")
+    view = RunView(studio.history, "sweep", HINT)
+    form = [defence, gamma, retain, eraser, attack, seed, confirm]
+
+    def sweep(values: dict[Any, Any]) -> None:
+        if not (loaded := studio.snapshot.loaded):
+            raise Refusal(HINT)
+        own = studio.snapshot.choice.retain
+        axes = {
+            "defence": values[defence] or ["none"],
+            "gamma": _numbers(values[gamma]),
+            "retain": [own if name == "chosen" else name for name in values[retain]],
+            "eraser": values[eraser],
+            "attack": values[attack],
+            "seed": _numbers(values[seed]),
+            "confirm": values[confirm],
+        }
+        library.sweep(studio, loaded.study.with_values({"sweep": axes}), values[scheduler])
+
+    def shown(snapshot: Snapshot) -> list[Any]:
+        latest = next((entry for entry in snapshot.runs if entry.kind == "sweep"), None)
+        return view.draw(snapshot.run(snapshot.sweep) if snapshot.sweep else latest)
+
+    def fill(snapshot: Snapshot) -> list[Any]:
+        return _filled(snapshot.loaded.study) if snapshot.loaded else [gr.skip()] * len(form)
+
+    on(start.click, sweep, {*form, scheduler})
+    views = [
+        View(lambda s: [s.loaded], form, fill),
+        View(lambda s: [s.runs, s.sweep], view.outputs, shown),
+    ]
+    return Tab(views, [Button(start)])

@@ -1,0 +1,90 @@
+"""The History tab: every stored run, to open, overlay, repeat, keep as a preset or delete."""
+
+from html import escape
+from typing import Any
+
+import gradio as gr
+
+from pgu_app import cache
+from pgu_app.errors import Refusal
+from pgu_app.study import library, uploads
+from pgu_app.study.history import size_of
+from pgu_app.study.presets import save_preset
+from pgu_app.study.snapshot import Snapshot
+from pgu_app.study.studio import Studio
+from pgu_app.ui.run_view import RunView
+from pgu_app.ui.view import Button, Tab, View, html, inbox, on, panel, run_choices
+
+
+def build(studio: Studio, tabs: gr.Tabs) -> Tab:
+    history, listing, opened = studio.history, panel("runs"), inbox("opened")
+    with gr.Row():
+        chosen = gr.Dropdown([], label="Open", allow_custom_value=True, interactive=True)
+        others = gr.Dropdown(
+            [],
+            value=[],
+            label="Overlay",
+            multiselect=True,
+            allow_custom_value=True,
+            interactive=True,
+        )
+    with gr.Row():
+        resume, again, publish, withdraw = (
+            gr.Button(title, size="md", min_width=130)
+            for title in ("Resume", "Run again", "Publish to visitors", "Unpublish")
+        )
+    with gr.Accordion("Save as a preset, or delete", open=False), gr.Row():
+        with gr.Column():
+            title = gr.Textbox("", label="The preset's name")
+            save = gr.Button("Save as a preset", size="md")
+        with gr.Column():
+            sure = gr.Checkbox(label="Yes, delete this run and its weights for good")
+            delete = gr.Button("Delete the run", variant="stop", size="md")
+            tidy = gr.Button("Delete the uploads that nothing uses", size="md")
+    view = RunView(history, "stored-run", "")
+
+    def listed(snapshot: Snapshot, name: str | None) -> list[Any]:
+        sizes = size_of(uploads.folder()), history.limit, size_of(cache.folder()), cache.limit()
+        studies = [entry for entry in snapshot.runs if entry.kind == "study"]
+        table = html("history:listing", snapshot.runs, *sizes)
+        return [
+            table,
+            run_choices(snapshot.runs, name),
+            gr.update(choices=run_choices(studies)["choices"]),
+        ]
+
+    def shown(snapshot: Snapshot, name: str | None, overlaid: list[str]) -> list[Any]:
+        entry = snapshot.run(name) or next(iter(snapshot.runs), None)
+        return view.draw(entry, [each for each in map(snapshot.run, overlaid) if each])
+
+    def keep(name: str, preset: str) -> None:
+        saved = save_preset(preset, history.open(name).settings)
+        gr.Info(escape(f"The page and the command line now know the preset {saved}."))
+
+    def drop_uploads() -> None:
+        history.drop_uploads(repr(studio.snapshot.loaded and studio.snapshot.loaded.study))
+        gr.Info("Only uploads that a run, a preset or the loaded model names are left.")
+
+    def remove(name: str, confirmed: bool) -> bool:
+        if not confirmed:
+            raise Refusal("Tick the box to confirm. A deleted run cannot be brought back.")
+        studio.delete_run(name)
+        return False
+
+    on(opened.input, lambda message: message.partition(" ")[2], opened, chosen)
+    on(resume.click, lambda name: library.resume(studio, name), chosen)
+    on(again.click, lambda name: library.run_again(studio, name), chosen)
+    on(publish.click, lambda name: history.publish(name, True), chosen)
+    on(withdraw.click, lambda name: history.publish(name, False), chosen)
+    on(tidy.click, drop_uploads)
+    on(save.click, keep, [chosen, title])
+    on(delete.click, remove, [chosen, sure], sure)
+    on(chosen.change, lambda: False, None, sure, queue=False)
+    return Tab(
+        [
+            View(lambda s: [s.runs], [listing, chosen, others], listed, [chosen]),
+            View(lambda s: [s.runs], view.outputs, shown, [chosen, others], follows=True),
+        ],
+        [Button(button, lambda s: s.runs) for button in (resume, again, delete)]
+        + [Button(tidy, lambda s: True)],
+    )
