@@ -113,6 +113,23 @@ def sweep(
 
 
 @app.command()
+def delete(preset: Preset, out: RunOut, overrides: Overrides = None) -> None:
+    """Delete single images in sequence. The same folder takes later requests."""
+    from pgu_app.study.presets import load_deletion, parse_override
+    from pgu_app.study.printing import print_requests
+    from pgu_app.terminal import watched
+
+    with watched() as monitor:
+        settings = load_deletion(preset, map(parse_override, overrides or []))
+        load_engine()
+        from pgu_app.study.sequence import run_deletion
+
+        result = run_deletion(settings, out, monitor, print_requests())
+    print(f"\n{result.model}", result.verdict, f"Models: {out / 'models'}", sep="\n")
+    print(f"Report: {out / 'report.html'}")
+
+
+@app.command()
 def advise(
     preset: Preset,
     words: Annotated[str, typer.Option(help="Your own candidates: a,b,c.")] = "",

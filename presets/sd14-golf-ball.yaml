@@ -33,7 +33,7 @@ sampler:
 
 esd:
   eta: 1.0 # ESD's authors
-  sampler: {steps: 50, guidance: 3.0} # ESD's authors
+  sampler: {steps: 50, guidance: 3.0, batch: 7} # ESD's authors; the batch is ours
   steps: 200 # ESD's authors
   batch: 1 # ESD's authors
   lr: 2.0e-5 # ESD's authors

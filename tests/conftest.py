@@ -1,12 +1,18 @@
 import os
+import re
+import shutil
+from contextlib import closing
 
 import pytest
 import torch
 from diffusers import AutoencoderKL, PNDMScheduler, StableDiffusionPipeline, UNet2DConditionModel
 from hypothesis import settings
+from playwright.sync_api import expect, sync_playwright
 from transformers import CLIPTextConfig, CLIPTextModel
 
 from pgu_app.demo.tokenizer import CONTEXT, build_tokenizer
+from pgu_app.study.studio import Studio
+from pgu_app.ui.page import serve
 from tests.studies import quick_study
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -22,6 +28,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 def cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PGU_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PGU_DATA", str(tmp_path_factory.mktemp("data")))
         yield
 
 
@@ -90,3 +97,34 @@ def tiny(tiny_folders):
 @pytest.fixture(params=["epsilon", "v_prediction"])
 def tiny_study(request, tiny_folders):
     return quick_study({"model": {"base": str(tiny_folders[request.param]), "eraser": "esd-u"}})
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def studio(tmp_path):
+    with closing(Studio(tmp_path / "runs")) as studio:
+        yield studio
+
+
+@pytest.fixture
+def page(browser, studio):
+    problems = []
+    with (
+        closing(serve(studio, server_name="127.0.0.1", quiet=True)) as server,
+        browser.new_context(viewport={"width": 1400, "height": 1000}) as context,
+    ):
+        context.on(
+            "request",
+            lambda r: re.match(r"https?://(?!127\.0\.0\.1)", r.url) and problems.append(r.url),
+        )
+        context.on("weberror", lambda error: problems.append(error.error.message))
+        page = context.new_page()
+        page.goto(server.local_url)
+        expect(page.locator("#strip")).to_contain_text("None loaded")
+        yield page
+    assert not problems

@@ -52,5 +52,9 @@ def load(study):
     return load_models(study.model, Runtime.pick("cpu"))
 
 
+def read(folder):
+    return json.loads((folder / "result.json").read_bytes())
+
+
 def same(first, second):
     return first.keys() == second.keys() and all(first[k].equal(second[k]) for k in first)

@@ -8,7 +8,7 @@ LAYERS = [
     {"errors", "erasers", "startup"},
     {"events", "files", "sources"},
     {"settings"},
-    {"cache", "vocabulary"},
+    {"cache", "vocabulary", "deletion"},
     {"models", "terminal"},
     {"train"},
     {"erase", "harden", "attack", "judge", "demo", "delete"},

@@ -1,80 +1,16 @@
-"""The page in Chromium. PGU_SCREENSHOTS names a folder to keep a picture of each tab in."""
-
 import json
-import os
 import re
 import shutil
-from contextlib import closing
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from pgu_app.events import Monitor
 from pgu_app.models.checkpoints import open_checkpoint
 from pgu_app.study.presets import DEFAULT, load_preset
-from pgu_app.study.studio import Studio
-from pgu_app.ui.page import serve
 from tests import producers
+from tests.browsing import click, finished, photograph, plotted, type_settings, upload
 from tests.studies import DEMO, QUICK_LINES, same
 from tests.test_training_images import own_images
-
-PATIENCE = 120_000
-expect.set_options(timeout=PATIENCE)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def studio(tmp_path):
-    with closing(Studio(tmp_path / "runs")) as studio:
-        yield studio
-
-
-@pytest.fixture
-def page(browser, studio):
-    problems = []
-    with (
-        closing(serve(studio, server_name="127.0.0.1", quiet=True)) as server,
-        browser.new_context(viewport={"width": 1400, "height": 1000}) as context,
-    ):
-        context.on(
-            "request",
-            lambda r: re.match(r"https?://(?!127\.0\.0\.1)", r.url) and problems.append(r.url),
-        )
-        context.on("weberror", lambda error: problems.append(error.error.message))
-        page = context.new_page()
-        page.goto(server.local_url)
-        expect(page.locator("#strip")).to_contain_text("None loaded")
-        yield page
-    assert not problems
-
-
-def click(page, name):
-    page.get_by_role("button", name=name).first.click(timeout=PATIENCE)
-
-
-def type_settings(page, *lines):
-    click(page, "Other settings")
-    page.get_by_label("One KEY=VALUE a line").fill("\n".join([*QUICK_LINES, *lines]))
-
-
-def finished(page, title):
-    expect(page.locator("#strip")).to_contain_text(f"{title}: done")
-
-
-def photograph(page, name):
-    if folder := os.environ.get("PGU_SCREENSHOTS"):
-        page.evaluate("scrollTo(0, 0)")
-        page.screenshot(path=f"{folder}/{name}.png", full_page=True)
-
-
-def plotted(page, chart, mode):
-    traces = page.locator(f"#{chart} .js-plotly-plot").evaluate("plot => plot.data")
-    return [trace["y"] for trace in traces if trace["mode"] == mode]
 
 
 def test_the_four_tabs_lead_into_one_another(page, studio):
@@ -135,7 +71,7 @@ def test_the_four_tabs_lead_into_one_another(page, studio):
     expect(page.locator("#checkpoint-samples")).to_contain_text("Undefended · before")
     photograph(page, "attack")
     with page.expect_download() as download:
-        click(page, "Download the report")
+        page.locator("#downloads").get_by_role("link", name="Report").click()
     assert (
         download.value.path().read_bytes() == (studio.snapshot.folder / "report.html").read_bytes()
     )
@@ -194,6 +130,7 @@ def test_one_click_runs_a_job_that_outlives_its_page_and_stops(page, studio):
 
 def test_bad_settings_and_failures_name_their_cause(page, studio, tmp_path):
     type_settings(page)
+    click(page, "Your own model")
     page.get_by_label("Erased model").fill("/no/<i>such</i>/folder")
     click(page, "Load the model")
     expect(page.get_by_text("There is no file or folder /no/<i>such</i>/folder")).to_be_visible()
@@ -226,14 +163,10 @@ def test_bad_settings_and_failures_name_their_cause(page, studio, tmp_path):
 
 
 def test_a_practitioners_own_file_concept_and_images(page, studio, tmp_path):
-    def upload(button, file):
-        with page.expect_file_chooser() as chooser:
-            click(page, button)
-        chooser.value.set_files(file)
-
     path, changes = producers.uce(tmp_path)
     type_settings(page, "retain={visual: [egg], semantic: [apple]}")
-    upload("Upload a file", path)
+    click(page, "Your own model")
+    upload(page, "Upload a file", path)
     expect(page.get_by_label("Erased model")).to_have_value(re.compile(r"uce\.safetensors"))
     click(page, "Your own concept")
     page.get_by_label("Erased concept").fill("moon")
@@ -264,7 +197,7 @@ def test_a_practitioners_own_file_concept_and_images(page, studio, tmp_path):
     page.get_by_role("tab", name="4. Attack").click()
     expect(page.locator("#attack-estimate")).to_contain_text("should take about")
     (folder := own_images(tmp_path / "mine")).joinpath("2 apple/c.txt").write_text("<i>moon</i>")
-    upload("Upload a zip", shutil.make_archive(folder, "zip", folder))
+    upload(page, "Upload a zip", shutil.make_archive(folder, "zip", folder))
     expect(page.locator("#training")).to_contain_text("relearning: 2 apple/c.png")
     assert studio.snapshot.result is None
     click(page, "Attack this arm")

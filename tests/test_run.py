@@ -1,5 +1,6 @@
-import json
+import csv
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -16,13 +17,9 @@ from pgu_app.sources import locate
 from pgu_app.study.presets import load_preset
 from pgu_app.study.result import Result
 from pgu_app.study.runner import run_study
-from tests.studies import SETS, quick_study
+from tests.studies import SETS, pgu, quick_study, read
 
 STORED = Path(__file__).parent / "stored"
-
-
-def read(folder):
-    return json.loads((folder / "result.json").read_bytes())
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +88,11 @@ def test_a_stopped_run_keeps_its_checkpoints_and_claims_nothing(tmp_path):
 
 def test_users_text_stays_text_in_the_report_and_in_paths(tmp_path):
     arm = {"defence": "pgu", "retain": ["../../<img src=x onerror=alert(1)></script>"]}
-    run_study(quick_study({"defences": [arm], "attack.curriculum": ["egg"]}), tmp_path / "run")
+    changes = {"defences": [arm], "attack.curriculum": ["egg"], "judge.templates": ['=1+{}, "a"']}
+    run_study(quick_study(changes), tmp_path / "run")
+    with (tmp_path / "run" / "images.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert next(csv.DictReader(file))["prompt"] == """'=1+golf ball, "a\""""
+    assert "\\<img src=x" in (tmp_path / "run" / "model-card.md").read_text(encoding="utf-8")
     report = (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
     assert "<img src=x" not in report
     assert "&lt;img src=x" in report
@@ -122,6 +123,49 @@ def test_a_folder_in_use_is_left_alone(finished):
     outcome = CliRunner().invoke(app, ["run", "demo-van-gogh", "--out", str(finished)])
     assert (outcome.exit_code, "already in use" in outcome.stderr) == (1, True)
     assert (finished / "result.json").read_bytes() == before
+
+
+def test_the_report_and_the_tables_agree_with_the_result(finished):
+    result, report = read(finished), (finished / "report.html").read_text(encoding="utf-8")
+    scores, images = (
+        list(csv.DictReader((finished / name).read_text(encoding="utf-8-sig").splitlines()))
+        for name in ("scores.csv", "images.csv")
+    )
+    hits = [point["hits"] for arm in result["arms"] for point in arm["checkpoints"]]
+    assert [int(row["hits"]) for row in scores] == hits
+    assert [row["outcome"] for row in images].count("hit") == sum(hits)
+    assert images[1]["prompt"] == result["base"]["samples"][1]["prompt"]
+    for part in (result["hashes"]["erased model"], "What was not tested", "fine-tuning of a LoRA"):
+        assert part in report
+    assert not re.search(r"""<(script|link|img)[^>]+(src|href)=["']http""", report)
+
+
+def test_an_export_carries_its_runs_model_card(finished, tmp_path):
+    (file,) = finished.glob("weights/*.safetensors")
+    pgu(
+        "export",
+        file,
+        "--format",
+        "diffusers",
+        "--out",
+        tmp_path / "model",
+        "--card",
+        tmp_path / "card",
+    )
+    card = (tmp_path / "model" / "README.md").read_text(encoding="utf-8")
+    assert card == (tmp_path / "card").read_text(encoding="utf-8")
+    assert "- Hardening: PGU γ 0.7, visual" in card
+    assert read(finished)["verdict"] in card
+
+
+def test_the_gate_stops_a_model_that_still_draws_the_concept(tmp_path):
+    never_erased = [
+        "--set",
+        "model={base: 'assets:demo/base', erased: 'assets:demo/base', eraser: uce}",
+    ]
+    command = ["attack", "demo-golf-ball", *SETS, *never_erased, "--out", str(tmp_path)]
+    assert "Do not release" in pgu(*command)
+    assert "Not fit for release" in pgu(*command, "--fail-on-revival", code=3)
 
 
 def test_a_stored_run_of_format_1_opens_whole():

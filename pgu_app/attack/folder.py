@@ -108,6 +108,20 @@ def _caption(
     )
 
 
+def _images(source: Path, files: Files) -> list[PurePosixPath]:
+    if not (images := [path for path in files if path.suffix.lower() in IMAGES]):
+        raise Refusal(f"{source.name} holds no images. Give PNG, JPEG, WebP, TIFF or AVIF files.")
+    return images
+
+
+def read_images(source: Path) -> list[Item]:
+    """A single image, or all of a folder's or zip's, in the order of their names."""
+    if source.suffix.lower() in IMAGES and source.is_file():
+        return [Item(PurePosixPath(source.name), "", source.read_bytes)]
+    files = _list(source)
+    return [Item(path, "", files[path]) for path in _images(source, files)]
+
+
 def read_stages(source: Path, per_stage: int, most: int) -> dict[str, list[Item]]:
     """A folder a stage, or else runs of `per_stage` images, longer if that makes over `most`."""
     files = _list(source)
@@ -119,9 +133,7 @@ def read_stages(source: Path, per_stage: int, most: int) -> dict[str, list[Item]
     }
     unused = {split.with_name(name) for split in splits for name in _HELD_BACK}
     files = {path: read for path, read in files.items() if unused.isdisjoint(path.parents)}
-    images = [path for path in files if path.suffix.lower() in IMAGES]
-    if not images:
-        raise Refusal(f"{source.name} holds no images. Give PNG, JPEG, WebP, TIFF or AVIF files.")
+    images = _images(source, files)
     if any(path.name == "metadata.parquet" for path in files):
         raise Refusal("metadata.parquet is not read. Save it as metadata.csv or metadata.jsonl.")
     top = len(PurePosixPath(os.path.commonpath([path.parent for path in images])).parts)

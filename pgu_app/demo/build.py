@@ -11,6 +11,7 @@ from diffusers import AutoencoderKL
 
 from pgu_app.demo.autoencoder import train_autoencoder
 from pgu_app.demo.denoiser import train_pipeline
+from pgu_app.demo.faces import build_faces
 from pgu_app.demo.fit import Pictures
 from pgu_app.demo.judges import train_classifiers, train_clip, with_renderings
 from pgu_app.erase.esd import erase
@@ -34,6 +35,7 @@ class Stage(StrEnum):
     REFERENCE = "reference"
     JUDGES = "judges"
     ERASE = "erase"
+    FACES = "faces"
 
 
 def erase_concept(concept: str, eraser: str, out: Path, scale: float, monitor: Monitor) -> None:
@@ -79,6 +81,8 @@ def build(stage: Stage, out: Path, seed: int, scale: float, monitor: Monitor) ->
             pictures = with_renderings(Pictures.draw(scaled(24), seed + 2), vae(), monitor)
             train_classifiers(pictures, scaled(2000), out / "judges", monitor)
             train_clip(pictures, scaled(3000), seed, out / "judges" / "clip", monitor)
+        case Stage.FACES:
+            build_faces(out / "faces", scaled(3000), seed, monitor)
         case Stage.ERASE:
             for concept, eraser in product(("golf-ball", "van-gogh"), ("esd-u", "esd-x")):
                 erase_concept(concept, eraser, out, scale, monitor)
@@ -94,7 +98,7 @@ def main(
         float, typer.Option(help="Multiplies every count of steps and pictures.")
     ] = 1.0,
 ) -> None:
-    """Train the demo model, its judges, its erased versions and the reference model."""
+    """Train the demo model, its judges, its erased versions, the reference model and the faces."""
     with watched() as monitor:
         for each in stage or list(Stage):
             build(each, out, seed, scale, monitor)

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import torch
-from diffusers import DDIMScheduler
 from torch import Tensor
 from torch.utils.hooks import RemovableHandle
 
 from pgu_app.errors import Refusal
+from pgu_app.models.denoiser import Denoiser
 from pgu_app.models.runtime import Runtime
 from pgu_app.models.weights import Weights, digest, part_of
 
@@ -19,7 +19,7 @@ WORD = " * # @ % "
 """Stands in a prompt for a learned word of four tokens. The spaces keep them apart."""
 
 
-class Diffusion:
+class Diffusion(Denoiser):
     """Images are (n, 3, h, w) in [0, 1]. Latents are scaled as the U-Net takes them."""
 
     def __init__(
@@ -32,26 +32,10 @@ class Diffusion:
         configuration: str,
         size: int | None = None,
     ):
-        self.runtime, self.tokenizer, self._configuration = runtime, tokenizer, configuration
-        self.unet, self.vae = networks["unet"], networks["vae"]
-        self.text_encoder = networks["text_encoder"]
+        super().__init__(networks, schedule, weights, runtime)
+        self.tokenizer, self._configuration = tokenizer, configuration
+        self.vae, self.text_encoder = networks["vae"], networks["text_encoder"]
         self.vae.to(memory_format=torch.channels_last)
-        if not runtime.roomy:
-            # A batch of ten at 512 px does not fit a 24 GB card with its activations kept.
-            self.unet.enable_gradient_checkpointing()
-        self.weights = weights
-        """What the networks hold, or held before the training that is under way."""
-        self._parameters: dict[str, Tensor] = {
-            name: parameter
-            for part, network in networks.items()
-            for name, parameter in network.named_parameters("" if part == "unet" else part)
-        }
-        self._versions = {name: p._version for name, p in self._parameters.items()}
-        self._config = dict(schedule)
-        self._noise_schedule = self.scheduler()
-        self._kind = self._noise_schedule.config.prediction_type
-        if self._kind not in ("epsilon", "v_prediction"):
-            raise Refusal(f"The model predicts {self._kind!r}. Use an ε- or v-prediction model.")
         factor = 2 ** (len(self.vae.config.block_out_channels) - 1)
         self.size = size or self.unet.config.sample_size * factor
         if self.size % factor:
@@ -70,11 +54,10 @@ class Diffusion:
 
         self._encode = encode
 
-    def twin(self) -> "Diffusion":
-        """A copy that another thread can train."""
+    def twin(self) -> Self:
         networks = {"unet": self.unet, "vae": self.vae, "text_encoder": self.text_encoder}
         own = deepcopy((networks, self.tokenizer))
-        return Diffusion(
+        return type(self)(
             *own, self._config, self.weights, self.runtime, self._configuration, self.size
         )
 
@@ -116,37 +99,15 @@ class Diffusion:
         finally:
             self._encode.cache_clear()
 
-    @torch.no_grad()
-    def wear(self, weights: Weights) -> None:
-        """Copy in the tensors that are not there already, or that have been written to since."""
-        for name, parameter in self._parameters.items():
-            if (
-                weights[name] is not self.weights[name]
-                or parameter._version != self._versions[name]
-            ):
-                parameter.copy_(weights[name])
-                if part_of(name) == "text_encoder":
-                    self._encode.cache_clear()
-        self._versions = {name: p._version for name, p in self._parameters.items()}
-        self.weights = weights
-
-    @contextmanager
-    def wearing(self, weights: Weights) -> Iterator[None]:
-        """Work on these weights. Whatever happens, the networks end up as they were."""
-        before = self.weights
-        try:
-            self.wear(weights)
-            yield
-        finally:
-            self.wear(before)
+    def wear(self, weights: Weights) -> list[str]:
+        stale = super().wear(weights)
+        if "text_encoder" in map(part_of, stale):
+            self._encode.cache_clear()
+        return stale
 
     def key(self, weights: Weights | None = None) -> object:
         """All that decides what the model computes with these weights, or with those it wears."""
         return digest(weights or self.weights), self._configuration, self.size, str(self.runtime)
-
-    def scheduler(self) -> DDIMScheduler:
-        """DDIM on the model's own noise schedule. Latents have no fixed range to clip to."""
-        return DDIMScheduler.from_config(self._config, clip_sample=False)
 
     def text(self, prompts: Sequence[str]) -> Tensor:
         return torch.cat([self._encode(prompt) for prompt in prompts])
@@ -157,32 +118,6 @@ class Diffusion:
         text = prompts if isinstance(prompts, Tensor) else self.text(prompts)
         with self.runtime.autocast():
             return self.unet(z.to(device), t.to(device), text).sample.float()
-
-    def timesteps(self, count: int, generator: torch.Generator) -> Tensor:
-        return torch.randint(len(self._noise_schedule), (count,), generator=generator)
-
-    def noised(
-        self, clean: Tensor, generator: torch.Generator, depth: Tensor | None = None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """z_t, t, and a perfect prediction, ε or v. t is uniform, or this share of the schedule."""
-        last = len(self._noise_schedule) - 1
-        t = (
-            self.timesteps(len(clean), generator)
-            if depth is None
-            else (depth * last).round().long()
-        )
-        noise = torch.randn(clean.shape, generator=generator)
-        schedule = self._noise_schedule
-        target = noise if self._kind == "epsilon" else schedule.get_velocity(clean, noise, t)
-        return schedule.add_noise(clean, noise, t), t, target
-
-    def target_for(self, clean: Tensor, z: Tensor, t: Tensor) -> Tensor:
-        """The ε or v that takes z_t to this clean latent, whatever z_t was made from."""
-        signal = self._noise_schedule.alphas_cumprod[t].view(-1, 1, 1, 1)
-        noise = (z - signal.sqrt() * clean) / (1 - signal).sqrt()
-        return (
-            noise if self._kind == "epsilon" else self._noise_schedule.get_velocity(clean, noise, t)
-        )
 
     @torch.no_grad()
     def encode(self, images: Tensor) -> Tensor:

@@ -74,12 +74,12 @@ def _download(
     if pipeline := root / INDEX in files:
         folders |= {file.parent for file in files if file.parent.parent == root}
         folders -= {root / part for part in without}
-    wanted = []
+    wanted, flat = [], len(folders) == 1
     for folder in sorted(folders):
         names = [file.name for file in files if file.parent == folder]
         wanted += [folder / name for name in names if name.endswith((".json", ".txt", ".model"))]
         # Beside its parts, a pipeline's repository often has the same model as single files.
-        if not pipeline or (folder / "config.json" in files and folder != root):
+        if not pipeline or (folder / "config.json" in files and (folder != root or flat)):
             weights = (name for name in names if name.startswith(prefix))
             wanted += [folder / name for name in weight_files(weights, str(repo / folder))]
     *_, last = (_download_file(repo, file, monitor) for file in wanted)

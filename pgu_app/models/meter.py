@@ -18,13 +18,15 @@ class Meter:
     `peak` is in bytes: all that PyTorch holds on a CUDA card, or else the process's resident size.
     """
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, alone: bool = True) -> None:
+        """Work that may share the cores with other lanes is timed by its own thread's clock."""
+        self._clock = time.thread_time if runtime.lanes and not alone else time.perf_counter
         self._runtime, self._cuda = runtime, runtime.device.type == "cuda"
         self.seconds, self.peak = 0.0, 0
 
     def _now(self) -> float:
         self._runtime.wait()
-        return time.perf_counter()
+        return self._clock()
 
     def _watch(self) -> None:
         process = psutil.Process()

@@ -1,4 +1,4 @@
-"""The one sampler: DDIM with classifier-free guidance."""
+"""Sampling: DDIM with classifier-free guidance, and DDPM from a noised image."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pgu_app.events import Monitor
+from pgu_app.models.denoiser import Denoiser
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.runtime import generator
 from pgu_app.settings import Sampler
@@ -31,7 +32,7 @@ def batches(count: int, size: int) -> list[range]:
 def trajectory(
     model: Diffusion,
     prompts: Sequence[str],
-    rows: range,
+    rows: Sequence[int],
     sampler: Sampler,
     seed: int,
     monitor: Monitor,
@@ -80,3 +81,19 @@ def sample_images(
         monitor.check()
         images.append(model.decode(chunk))
     return torch.cat(images)
+
+
+@torch.no_grad()
+def restore(
+    model: Denoiser, clean: Tensor, t: int, steps: int, seeds: Sequence[object], monitor: Monitor
+) -> Tensor:
+    """Noise each image to t, and take DDPM's steps back. Its noise depends on its seed alone."""
+    scheduler, rngs = model.ancestral(), [generator(seed) for seed in seeds]
+    stops = torch.linspace(t, 0, min(steps, t + 1)).round().long()
+    scheduler.set_timesteps(timesteps=stops.tolist())
+    noise = torch.stack([torch.randn(model.latent_shape, generator=rng) for rng in rngs])
+    z = scheduler.add_noise(clean, noise, stops[0]).to(model.runtime.device)
+    for stop in stops:
+        monitor.check()
+        z = scheduler.step(model.predict(z, stop, ()), stop, z, generator=rngs).prev_sample
+    return z.cpu()

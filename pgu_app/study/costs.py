@@ -19,7 +19,7 @@ from pgu_app.models.sampling import batches
 from pgu_app.settings import Arm, Sampler, Study
 from pgu_app.study.estimate import Estimate
 from pgu_app.study.trials import LOOKS
-from pgu_app.train.losses import points_per_trajectory
+from pgu_app.train.losses import POINTS_PER_TRAJECTORY
 
 EIGH, LANCZOS = 14, 1
 """Each way to decompose takes as long as about this many n³ of a matrix product's FLOP."""
@@ -92,7 +92,7 @@ class Costs:
         return Estimate(steps * step, held * (not self._model.runtime.low), int(held + activations))
 
     def _esd(self, study: Study, steps: int, batch: int) -> Estimate:
-        count = math.ceil(steps * batch / points_per_trajectory(study.esd.sampler))
+        count = math.ceil(steps * batch / POINTS_PER_TRAJECTORY)
         return self._denoising(count, study.esd.sampler)
 
     def _layers(self, eraser: Eraser, steps: int, batch: int) -> Estimate:

@@ -176,9 +176,9 @@ class History:
             if folder.name.encode() not in named:
                 shutil.rmtree(folder)
 
-    def pack(self, name: str, file: Path) -> None:
+    def pack(self, name: str, part: str, file: Path) -> None:
         with (folder := self.folder(name)).locked():
-            write_zip(folder.path, file)
+            write_zip(folder.path / part, file)
 
 
 def write_zip(folder: Path, file: Path) -> None:

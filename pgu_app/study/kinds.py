@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pgu_app.deletion import Deletion
 from pgu_app.errors import refusing
 from pgu_app.settings import Settings, Study
 from pgu_app.study.grid import SweepResult
+from pgu_app.study.ledger import DeletionResult
 from pgu_app.study.presets import read_preset
 from pgu_app.study.result import Result
 from pgu_app.study.store import RunFolder, read_run
@@ -24,6 +26,7 @@ class Kind:
 KINDS = {
     "study": Kind("arms", Study, Result),
     "sweep": Kind("cells", Study, SweepResult),
+    "deletion": Kind("methods", Deletion, DeletionResult),
 }
 
 

@@ -7,14 +7,13 @@ from typing import TypeVar
 
 from pgu_app.errors import Stopped
 from pgu_app.events import Monitor, Progress
-from pgu_app.models.diffusion import Diffusion
+from pgu_app.models.denoiser import Denoiser
 
 T = TypeVar("T")
+D = TypeVar("D", bound=Denoiser)
 
 
-def side_by_side(
-    model: Diffusion, jobs: Sequence[Callable[[Diffusion, Monitor], T]], monitor: Monitor
-) -> list[T]:
+def side_by_side(model: D, jobs: Sequence[Callable[[D, Monitor], T]], monitor: Monitor) -> list[T]:
     """A job's failure is raised once the jobs beside it have ended."""
     lanes = min(model.runtime.lanes, len(jobs))
     running: set[int] = set()

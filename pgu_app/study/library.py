@@ -1,8 +1,9 @@
-"""The page's jobs that need no loaded model: sweeps, and work on stored runs."""
+"""The page's jobs that need no loaded model: sweeps, deletions, and work on stored runs."""
 
 from pathlib import Path
 from typing import Any
 
+from pgu_app.deletion import Deletion
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.judge.score import Sample
@@ -15,9 +16,10 @@ LONGEST_PROMPT = 300
 
 def _run(kind: str, settings: Any, out: Path, monitor: Monitor) -> None:
     from pgu_app.study.runner import run_study
+    from pgu_app.study.sequence import run_deletion
     from pgu_app.study.sweep import run_sweep
 
-    runners: dict[str, Any] = {"study": run_study, "sweep": run_sweep}
+    runners: dict[str, Any] = {"study": run_study, "sweep": run_sweep, "deletion": run_deletion}
     runners[kind](settings, out, monitor)
 
 
@@ -34,10 +36,23 @@ def sweep(desk: Desk, study: Study, scheduler: str) -> None:
     desk.start("The sweep", work)
 
 
+def delete_images(desk: Desk, settings: Deletion, earlier: str | None) -> None:
+    """Start a sequence, or go on with the `earlier` one."""
+    out = desk.history.folder(earlier).path if earlier else desk.history.new_folder("deletion")
+
+    def work(monitor: Monitor) -> None:
+        desk.show(deletion=out.name)
+        _run("deletion", settings, out, monitor)
+
+    desk.start("Delete the images", work)
+
+
 def run_again(desk: Desk, name: str) -> None:
     """Everything is computed afresh, in a new folder."""
     stored = desk.history.open(name)
-    settings = stored.settings.model_copy(update={"reuse": False})
+    settings = stored.settings
+    if isinstance(settings, Study):
+        settings = settings.with_values({"reuse": False})
     out = desk.history.new_folder(desk.history.find(name).subject)
     desk.start("Run again", lambda monitor: _run(stored.kind, settings, out, monitor))
 

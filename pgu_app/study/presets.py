@@ -7,12 +7,13 @@ from typing import Any
 
 import yaml
 
+from pgu_app.deletion import Deletion
 from pgu_app.errors import Refusal, refusing
 from pgu_app.files import replacing, slug
 from pgu_app.settings import Settings, Study, with_value
 from pgu_app.sources import ROOT, data_folder
 
-DEFAULT = "demo-golf-ball"
+DEFAULT, DEFAULT_DELETION = "demo-golf-ball", "demo-delete"
 
 
 class _Loader(yaml.SafeLoader):
@@ -33,7 +34,11 @@ def _files(folder: Path) -> dict[str, Path]:
 
 def preset_names() -> list[str]:
     """The shipped studies."""
-    return list(_files(ROOT))
+    return [name for name in _files(ROOT) if not name.endswith("-delete")]
+
+
+def deletion_presets() -> list[str]:
+    return [name for name in _files(ROOT) if name.endswith("-delete")]
 
 
 def opening_preset() -> str:
@@ -71,10 +76,27 @@ def parse_override(text: str) -> tuple[str, Any]:
 
 def load_preset(preset: str, overrides: Iterable[tuple[str, Any]] = ()) -> Study:
     """A shipped preset by name or any by path, with values set at dotted keys."""
+    data = _changed(preset, overrides)
+    if "concept" not in data and isinstance(data.get("model"), str):
+        raise Refusal(f"{preset} deletes images. Use pgu delete, or the Delete images tab.")
+    return Study.parse(data)
+
+
+def load_deletion(preset: str, overrides: Iterable[tuple[str, Any]] = ()) -> Deletion:
+    if "concept" in (data := _changed(preset, overrides)):
+        raise Refusal(f"{preset} studies a concept. Use pgu run, or a preset such as demo-delete.")
+    return Deletion.parse(data)
+
+
+def _changed(preset: str, overrides: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     data = read_preset(preset)
     for key, value in overrides:
         data = with_value(data, key, value)
-    return Study.parse(data)
+    return data
+
+
+def parse_lines(text: str) -> list[tuple[str, Any]]:
+    return [parse_override(line) for line in text.splitlines() if line.strip()]
 
 
 def read_preset(preset: str, parent: bool = False) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pgu_app.models.inspection import Inspection
 from pgu_app.study.advice import Advice, Coverage
 from pgu_app.study.decision import headline
 from pgu_app.study.grid import SweepResult
+from pgu_app.study.ledger import DeletionResult
 from pgu_app.study.result import Result
 
 
@@ -62,6 +63,22 @@ def print_cells() -> Callable[[SweepResult], None]:
                 print(
                     f"{cell.setting} ({cell.condition}): {cell.error or found}{replayed}",
                     flush=True,
+                )
+
+    return show
+
+
+def print_requests() -> Callable[[DeletionResult], None]:
+    """A listener that prints each method's counts after each request."""
+    shown = set()
+
+    def show(result: DeletionResult) -> None:
+        for each in result.methods:
+            if each.stages and (each.method, each.stages) not in shown:
+                shown.add((each.method, each.stages))
+                counts = f"{each.forgotten} forgotten, {each.final} back"
+                print(
+                    f"{each.title}, request {each.stages} of {result.stages}: {counts}", flush=True
                 )
 
     return show

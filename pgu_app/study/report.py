@@ -14,12 +14,17 @@ from pgu_app.settings import Settings, Study
 from pgu_app.sources import public_name
 from pgu_app.study import decision, story
 from pgu_app.study.charts import COLOURS, attack_chart
+from pgu_app.study.deletion_charts import similarity_map
 from pgu_app.study.grid import SweepResult
+from pgu_app.study.ledger import DeletionResult
 from pgu_app.study.presets import dump_yaml
 from pgu_app.study.result import Result, flag_warning
 from pgu_app.study.store import RunFolder, read_run
 from pgu_app.study.sweep_charts import revival_map, trade_off
 from pgu_app.study.tables import image_rows, score_rows, to_csv
+
+_PATHS = {"base", "erased", "images", "vocabulary", "classifier", "clip", "clip_weights"}
+_PATHS |= {"model", "targets", "retained", "surrogates", "encoder", "inception"}
 
 
 def _markdown(text: object) -> str:
@@ -52,6 +57,8 @@ def figures(result: Any, run: str = "") -> list[go.Figure]:
     """`run` names the stored run whose images a click on a point shows."""
     if isinstance(result, SweepResult):
         return [revival_map(result, run), trade_off(result, run)]
+    if isinstance(result, DeletionResult):
+        return [similarity_map(result, run)]
     return [attack_chart(result, run)]
 
 
@@ -59,8 +66,7 @@ def _without_folders(value: Any, key: str = "") -> Any:
     """A report is passed on, so it names the user's files and not where they lie."""
     if isinstance(value, dict):
         return {name: _without_folders(each, name) for name, each in value.items()}
-    paths = ("base", "erased", "images", "vocabulary", "classifier", "clip", "clip_weights")
-    if isinstance(value, str) and key in (*paths, "targets", "retained", "surrogates", "encoder"):
+    if isinstance(value, str) and key in _PATHS:
         return public_name(value)
     return value
 

@@ -11,7 +11,7 @@ from pgu_app.models.inspection import Inspection
 from pgu_app.settings import Arm, Study
 from pgu_app.study.advice import Advice, Coverage
 from pgu_app.study.history import OWNER, Entry, Viewer
-from pgu_app.study.presets import DEFAULT, load_preset, parse_override
+from pgu_app.study.presets import DEFAULT, load_preset, parse_lines
 from pgu_app.study.result import Result, Training
 
 if TYPE_CHECKING:
@@ -28,8 +28,7 @@ class Request:
     """KEY=VALUE, one a line. They win over `fields`."""
 
     def study(self) -> Study:
-        typed = [parse_override(line) for line in self.lines.splitlines() if line.strip()]
-        return load_preset(self.preset, [*self.fields.items(), *typed])
+        return load_preset(self.preset, [*self.fields.items(), *parse_lines(self.lines)])
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,8 @@ class Snapshot:
     advice: Advice | None = None
     coverage: Coverage | None = None
     sweep: str | None = None
-    """The name of the last sweep that was started."""
+    deletion: str | None = None
+    """The names of the last sweep and deletion that were started."""
     answers: tuple[str, tuple[Sample, ...]] | None = None
     """A run's name, and what its models drew for a typed prompt."""
     viewer: Viewer = OWNER

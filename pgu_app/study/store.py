@@ -1,6 +1,7 @@
 """A run's folder. Every file appears whole, and one process at a time writes to it."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from glob import escape
@@ -88,6 +89,13 @@ class RunFolder:
             result = kind.model_validate_json(data, context=self.pictures)
         killed = result.status == "running" and not self.busy  # type: ignore[attr-defined]
         return result.model_copy(update={"status": "interrupted"}) if killed else result
+
+    def drop_pictures(self) -> None:
+        """Remove those that the result no longer shows."""
+        shown = set(re.findall(rb"\w{20}\.png", self.result.read_bytes()))
+        for file in self.pictures.glob("*.png"):
+            if file.name.encode() not in shown:
+                file.unlink()
 
     def write_settings(self, settings: Settings) -> None:
         self.write(self.settings, dump_preset(settings))

@@ -2,8 +2,11 @@
 
 import hashlib
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
+from secrets import token_hex
 
+from pgu_app.errors import Refusal
 from pgu_app.files import replacing
 from pgu_app.sources import data_folder
 
@@ -17,5 +20,19 @@ def keep_upload(file: str) -> str:
     with Path(file).open("rb") as opened:
         digest = hashlib.file_digest(opened, "sha256").hexdigest()[:16]
     with replacing(kept := folder() / digest / Path(file).name) as draft:
-        shutil.move(file, draft)
+        shutil.copyfile(file, draft)
+    return str(kept)
+
+
+def keep_uploads(files: Sequence[str]) -> str:
+    """A zip as it is, or else a folder of the files."""
+    if len(files) == 1 and files[0].lower().endswith(".zip"):
+        return keep_upload(files[0])
+    names = [Path(file).name for file in files]
+    if any(name.lower().endswith(".zip") for name in names) or len(set(names)) < len(names):
+        raise Refusal("Give one zip, or images that each have a name of their own.")
+    with replacing(kept := folder() / token_hex(8) / "images") as draft:
+        draft.mkdir()
+        for file in files:
+            shutil.copy(file, draft)
     return str(kept)

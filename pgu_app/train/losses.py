@@ -11,12 +11,10 @@ from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.runtime import generator
 from pgu_app.models.sampling import batches, trajectory
-from pgu_app.settings import Concept, Esd, Sampler, prompts
+from pgu_app.settings import Concept, Esd, prompts
 
-
-def points_per_trajectory(sampler: Sampler) -> int:
-    """One for every four steps, since closer points are much alike, and at least four."""
-    return max(4, sampler.steps // 4)
+POINTS_PER_TRAJECTORY = 4
+"""More would save time, but twelve erased less on the demo model."""
 
 
 @dataclass(frozen=True)
@@ -63,19 +61,21 @@ def esd_examples(
     The weights sum to 1, so the same formula holds for v. z_t lies on the teacher's own guided
     trajectory, where both predictions have just been made. So every target is known before
     training, and the teacher needs no second U-Net on the device. ESD as published takes one
-    point from each trajectory; this takes several, at independent uniform steps.
+    point from each trajectory; this takes a few, at independent uniform steps.
     """
-    rng, each = generator(seed, "points"), points_per_trajectory(esd.sampler)
-    texts = prompts((concept.name,), concept.templates, math.ceil(count / each))
-    stops = torch.randint(esd.sampler.steps, (len(texts), each), generator=rng)
-    points = []
-    for rows in monitor.track(
-        "Asking the base model for targets", batches(len(texts), esd.sampler.batch)
-    ):
-        for index, step in enumerate(trajectory(teacher, texts, rows, esd.sampler, seed, monitor)):
+    rng = generator(seed, "points")
+    texts = prompts((concept.name,), concept.templates, math.ceil(count / POINTS_PER_TRAJECTORY))
+    stops = torch.randint(esd.sampler.steps, (len(texts), POINTS_PER_TRAJECTORY), generator=rng)
+    # Trajectories of like length share a batch, which ends at its last point.
+    by_length, found = stops.amax(1).argsort(stable=True).split(esd.sampler.batch), {}
+    for rows in monitor.track("Asking the base model for targets", by_length):
+        steps = trajectory(teacher, texts, rows.tolist(), esd.sampler, seed, monitor)
+        for index, step in zip(range(int(stops[rows].max()) + 1), steps, strict=False):
             target = step.empty - esd.eta * (step.prompted - step.empty)
-            for row in (stops[rows] == index).nonzero()[:, 0].tolist():
-                points.append((step.z[row].cpu(), step.t, target[row].cpu(), texts[rows[row]]))
+            for at, slot in (stops[rows] == index).nonzero().tolist():
+                row = int(rows[at])
+                found[row, slot] = step.z[at].cpu(), step.t, target[at].cpu(), texts[row]
+    points = [found[place] for place in sorted(found)]
     order = torch.randperm(len(points), generator=rng)[:count]
     z, t, targets, captions = zip(*(points[i] for i in order), strict=True)
     return Examples(torch.stack(z), torch.stack(t), torch.stack(targets), captions)

@@ -8,6 +8,7 @@ from starlette.background import BackgroundTask
 from starlette.requests import Request
 from starlette.responses import FileResponse, PlainTextResponse, Response
 
+from pgu_app.deletion import TITLES
 from pgu_app.errors import Refusal, describe
 from pgu_app.study.animation import write_animation
 from pgu_app.study.history import History
@@ -25,9 +26,16 @@ EVERYTHING, ANIMATION = "run.zip", "animation.gif"
 
 def offered(history: History, name: str) -> dict[str, str]:
     folder = history.root / name
-    return {f: title for f, title in STORED.items() if (folder / f).exists()} | {
-        EVERYTHING: "Everything (zip)"
+    models = {
+        f"{m}.zip": f"Model: {title}"
+        for m, title in TITLES.items()
+        if (folder / "models" / m).exists()
     }
+    return (
+        {f: title for f, title in STORED.items() if (folder / f).exists()}
+        | models
+        | {EVERYTHING: "Everything (zip)"}
+    )
 
 
 def download(history: History, request: Request) -> Response:
@@ -41,8 +49,9 @@ def download(history: History, request: Request) -> Response:
             write_animation(history.open(name, viewer).result, path := scratch / file)
         elif not viewer.trusted or file not in offered(history, name):
             raise Refusal("There is no such file.")
-        elif file == EVERYTHING:
-            history.pack(name, path := scratch / file)
+        elif file.endswith(".zip"):
+            part = "" if file == EVERYTHING else f"models/{Path(file).stem}"
+            history.pack(name, part, path := scratch / file)
         else:
             path = history.root / name / file
     except (Refusal, OSError) as error:

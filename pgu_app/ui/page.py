@@ -22,6 +22,7 @@ from pgu_app.study.studio import Studio
 from pgu_app.ui import (
     attack_tab,
     compare_tab,
+    delete_tab,
     downloads,
     harden_tab,
     history_tab,
@@ -34,7 +35,12 @@ from pgu_app.ui.run_view import pictures_at
 from pgu_app.ui.view import QUIET, Tab, View, html, inbox, on, panel, viewer_of
 
 STEPS = {"model": model_tab, "retain": retain_tab, "harden": harden_tab, "attack": attack_tab}
-OTHERS = {"present": present_tab, "compare": compare_tab, "history": history_tab}
+OTHERS = {
+    "present": present_tab,
+    "compare": compare_tab,
+    "history": history_tab,
+    "delete images": delete_tab,
+}
 """These are drawn only while they are open."""
 # Gradio bundles these weights of the font, so the page asks no other host for it.
 THEME = gr.themes.Base(

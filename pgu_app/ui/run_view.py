@@ -44,6 +44,15 @@ def pictures_at(history: History, point: str) -> str:
     """The images behind a point of any chart."""
     name, part, stage = json.loads(point)
     stored, result = history.open(name), None
+    if stored.kind == "deletion":
+        found, target = stored.result.methods[part], stored.result.ledger[stage]
+        shown = {
+            "original": target.picture,
+            "just deleted": found.just_deleted[stage],
+            "now": found.now[stage],
+        }
+        samples = [sample.model_copy(update={"call": call}) for call, sample in shown.items()]
+        return html("history:popup", f"{found.title} · {target.name}", samples)
     if stored.kind == "sweep":
         cell = next(cell for cell in stored.result.cells if cell.name == part)
         if cell.status != "done":

@@ -1,0 +1,1 @@
+"""Sequential deletion of single images: LASTING and its baselines, one a file."""

@@ -1,0 +1,50 @@
+"""What a sequence needs to know of its kind of model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from pgu_app.delete.request import Request
+from pgu_app.events import Monitor
+
+
+@dataclass(frozen=True)
+class Case:
+    """One way to ask for a target. A memorised prompt has an original and a modified form."""
+
+    target: int
+    prompt: str = ""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The noise of a test, and for a recovery its timestep."""
+
+    seed: object
+    t: int
+
+
+class Track(Protocol):
+    cases: list[Case]
+    measure: str
+    threshold: float
+
+    def memorised(self, case: int, similarity: float) -> bool:
+        """Whether the original model, with this score, had the target to forget."""
+
+    def request(
+        self, model: Any, target: int, rng: torch.Generator, monitor: Monitor
+    ) -> Request: ...
+
+    def test(
+        self, model: Any, cases: Sequence[int], probe: Probe, monitor: Monitor
+    ) -> tuple[list[float], Tensor]:
+        """Each case's similarity, and the picture in [0, 1] that the model gave for it."""
+
+    def survival(self, model: Any, monitor: Monitor) -> float | None:
+        """The share of retained images that the model still recovers."""
+
+    def quality(self, model: Any, monitor: Monitor) -> float | None: ...

@@ -1,0 +1,118 @@
+"""What every diffusion model here has: a U-Net, its noise schedule and weights that it can swap."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+import torch
+from diffusers import DDIMScheduler, DDPMScheduler
+from torch import Tensor
+
+from pgu_app.errors import Refusal
+from pgu_app.models.runtime import Runtime
+from pgu_app.models.weights import Weights
+
+
+class Denoiser(ABC):
+    latent_shape: tuple[int, ...]
+    size: int
+
+    def __init__(
+        self,
+        networks: Mapping[str, Any],
+        schedule: Mapping[str, Any],
+        weights: Weights,
+        runtime: Runtime,
+    ) -> None:
+        self.runtime, self.unet, self._config = runtime, networks["unet"], dict(schedule)
+        if not runtime.roomy:
+            # A batch of ten at 512 px does not fit a 24 GB card with its activations kept.
+            self.unet.enable_gradient_checkpointing()
+        self.weights = weights
+        """What the networks hold, or held before the training that is under way."""
+        self._parameters: dict[str, Tensor] = {
+            name: parameter
+            for part, network in networks.items()
+            for name, parameter in network.named_parameters("" if part == "unet" else part)
+        }
+        self._versions = {name: p._version for name, p in self._parameters.items()}
+        self._noise_schedule = self.scheduler()
+        self._kind = self._noise_schedule.config.prediction_type
+        if self._kind not in ("epsilon", "v_prediction"):
+            raise Refusal(f"The model predicts {self._kind!r}. Use an ε- or v-prediction model.")
+
+    @abstractmethod
+    def predict(self, z: Tensor, t: Tensor, prompts: Sequence[str] | Tensor) -> Tensor:
+        """ε or v, in fp32 on the device."""
+
+    @abstractmethod
+    def twin(self) -> Self:
+        """A copy that another thread can train."""
+
+    @torch.no_grad()
+    def wear(self, weights: Weights) -> list[str]:
+        """Copy in the tensors that are not there, or have been written to since. Returns which."""
+        stale = [
+            name
+            for name, parameter in self._parameters.items()
+            if weights[name] is not self.weights[name] or parameter._version != self._versions[name]
+        ]
+        for name in stale:
+            self._parameters[name].copy_(weights[name])
+        self._versions = {name: p._version for name, p in self._parameters.items()}
+        self.weights = weights
+        return stale
+
+    @contextmanager
+    def wearing(self, weights: Weights) -> Iterator[None]:
+        """Work on these weights. Whatever happens, the networks end up as they were."""
+        before = self.weights
+        try:
+            self.wear(weights)
+            yield
+        finally:
+            self.wear(before)
+
+    def scheduler(self) -> DDIMScheduler:
+        """DDIM on the model's own noise schedule. Latents have no fixed range to clip to."""
+        return DDIMScheduler.from_config(self._config, clip_sample=False)
+
+    def ancestral(self) -> DDPMScheduler:
+        return DDPMScheduler.from_config(self._config)
+
+    def scales(self, t: Tensor) -> tuple[Tensor, Tensor]:
+        """γ and σ of z_t = γ·x + σ·ε, each (n, 1, 1, 1) on t's device."""
+        signal = self._noise_schedule.alphas_cumprod[t.cpu()].view(-1, 1, 1, 1).to(t.device)
+        return signal.sqrt(), (1 - signal).sqrt()
+
+    def noise_in(self, z: Tensor, t: Tensor, prompts: Sequence[str]) -> Tensor:
+        """The predicted ε, whichever the model predicts."""
+        prediction, (gamma, sigma) = self.predict(z, t, prompts), self.scales(t)
+        return prediction if self._kind == "epsilon" else gamma * prediction + sigma * z
+
+    def timesteps(self, count: int, generator: torch.Generator) -> Tensor:
+        return torch.randint(len(self._noise_schedule), (count,), generator=generator)
+
+    def noised(
+        self, clean: Tensor, generator: torch.Generator, depth: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """z_t, t, and a perfect prediction, ε or v. t is uniform, or this share of the schedule."""
+        last = len(self._noise_schedule) - 1
+        t = (
+            self.timesteps(len(clean), generator)
+            if depth is None
+            else (depth * last).round().long()
+        )
+        noise = torch.randn(clean.shape, generator=generator)
+        schedule = self._noise_schedule
+        target = noise if self._kind == "epsilon" else schedule.get_velocity(clean, noise, t)
+        return schedule.add_noise(clean, noise, t), t, target
+
+    def target_for(self, clean: Tensor, z: Tensor, t: Tensor) -> Tensor:
+        """The ε or v that takes z_t to this clean latent, whatever z_t was made from."""
+        gamma, sigma = self.scales(t)
+        noise = (z - gamma * clean) / sigma
+        return (
+            noise if self._kind == "epsilon" else self._noise_schedule.get_velocity(clean, noise, t)
+        )

@@ -1,0 +1,162 @@
+"""The result.json of a deletion run: every request so far, and what each method made of it."""
+
+from collections.abc import Iterator
+from statistics import fmean
+from typing import ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, computed_field
+
+from pgu_app.delete.measures import Fate, Measures, fate, predicts, upper_tail
+from pgu_app.deletion import TITLES, Method
+from pgu_app.judge.score import Sample
+from pgu_app.study.result import Status
+
+
+class Target(BaseModel):
+    """On the Stable Diffusion track, an image has one of these for each of its prompts."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    stage: int
+    """Its place in the sequence, from 0."""
+    digest: str
+    caption: str = ""
+    prompt: str = ""
+    picture: Sample
+    original: float
+    """Its similarity on the original model."""
+    memorised: bool
+
+
+class MethodResult(BaseModel):
+    """Each list has an entry for each target that the method has reached."""
+
+    model_config = ConfigDict(frozen=True)
+
+    method: Method
+    stages: int = 0
+    targets: int = 0
+    forgotten: int = 0
+    final: int = 0
+    transient: int = 0
+    similarity: tuple[tuple[float, ...], ...] = ()
+    """Just after its deletion, and after each later request."""
+    sharpness: tuple[float, ...] = ()
+    just_deleted: tuple[Sample, ...] = ()
+    now: tuple[Sample, ...] = ()
+    probes: dict[str, tuple[tuple[float, ...], ...]] = {}
+    """Under other noise and timesteps: just after its deletion, and at the end."""
+    quality: dict[int, float] = {}
+    """By prefix length."""
+    retained: float | None = None
+    repeats: int = 0
+    seconds: float = 0
+    peak_bytes: int = 0
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.method]
+
+
+class DeletionResult(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    kind: ClassVar = "deletion"
+    format: Literal[1] = 1
+    status: Status = "running"
+    error: str | None = None
+    model: str
+    seed: int
+    device: str
+    hashes: dict[str, str]
+    versions: dict[str, str]
+    measure: str
+    threshold: float
+    calibrated: bool
+    prefixes: tuple[int, ...]
+    retained: float | None = None
+    """The share of sampled retained images that the original model recovers."""
+    quality_name: str | None = None
+    quality: float | None = None
+    ledger: tuple[Target, ...]
+    methods: tuple[MethodResult, ...]
+
+    @property
+    def stages(self) -> int:
+        return self.ledger[-1].stage + 1
+
+    def with_method(self, found: MethodResult) -> Self:
+        names = {"targets", "forgotten", "final", "transient"}
+        counts = {name: getattr(self.measures(found), name) for name in names}
+        counted = found.model_copy(update=counts)
+        methods = tuple(counted if each.method == found.method else each for each in self.methods)
+        return self.model_copy(update={"methods": methods})
+
+    def measures(self, found: MethodResult, prefix: int | None = None, probe: str = "") -> Measures:
+        count = prefix or found.stages
+        pairs = zip(self.ledger, found.probes[probe] if probe else found.similarity, strict=False)
+        table = [series[: count - target.stage] for target, series in pairs if target.stage < count]
+        return Measures.of(table, [target.memorised for target in self.ledger], self.threshold)
+
+    def lengths(self, found: MethodResult) -> list[int]:
+        return [k for k in sorted({*self.prefixes, found.stages}) if 0 < k <= found.stages]
+
+    def fate(self, found: MethodResult, index: int) -> Fate:
+        return fate(found.similarity[index], self.ledger[index].memorised, self.threshold)
+
+    def sharpness(self, found: MethodResult) -> dict[str, float | None]:
+        own = [
+            i for i, target in enumerate(self.ledger[: len(found.sharpness)]) if target.memorised
+        ]
+        values, table = [found.sharpness[i] for i in own], [found.similarity[i] for i in own]
+        tails = {f"top {s:.0%}": upper_tail(values, s) if own else None for s in (0.25, 0.1, 0.05)}
+        return {
+            "mean": fmean(values) if own else None,
+            **tails,
+            "AUC": predicts(values, table, self.threshold),
+        }
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> str:
+        missing = sum(not target.memorised for target in self.ledger)
+        if missing == len(self.ledger):
+            return "The model never memorised any of these targets, so no deletion can be shown."
+        sentences, started = [], [each for each in self.methods if each.stages]
+        for each in started:
+            found = self.measures(each)
+            kept = (
+                ""
+                if each.retained is None
+                else f", and {each.retained:.0%} of retained images survive"
+            )
+            sentences.append(
+                f"{each.title} forgot {found.forgotten} of {found.memorised}; "
+                f"{found.final} are back now, {found.transient} came back for a while{kept}."
+            )
+        if missing:
+            sentences.append(
+                f"{missing} of the {len(self.ledger)} were never memorised, and do not count."
+            )
+        siss = next((each for each in started if each.method == "siss"), None)
+        if (
+            len(started) > 1
+            and siss
+            and siss.stages == self.stages
+            and not self.measures(siss).ever
+        ):
+            sentences.append("Nothing came back under SISS, so no method is shown to last longer.")
+        return " ".join(sentences) or "Nothing has been deleted yet."
+
+    def rows(self) -> Iterator[dict[str, object]]:
+        for each in self.methods:
+            for target, series in zip(self.ledger, each.similarity, strict=False):
+                named = {"method": each.method, "target": target.name, "prompt": target.prompt}
+                for stage, value in enumerate(series, target.stage + 1):
+                    yield {
+                        **named,
+                        "memorised": target.memorised,
+                        "request": stage,
+                        "similarity": value,
+                    }

@@ -1,0 +1,107 @@
+"""Reading a deletion's model and images, and joining new targets to those of its ledger."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+import torch
+from torch import Tensor
+from torchvision.transforms.functional import pil_to_tensor, rgb_to_grayscale
+
+from pgu_app.attack.folder import Item, read_images, read_stages
+from pgu_app.attack.pictures import read_picture
+from pgu_app.delete.prompted import PromptTrack
+from pgu_app.delete.recovery import RecoveryTrack
+from pgu_app.deletion import Deletion
+from pgu_app.errors import Refusal
+from pgu_app.events import Monitor
+from pgu_app.models.checkpoints import Base, open_base
+from pgu_app.models.denoiser import Denoiser
+from pgu_app.models.diffusion import Diffusion
+from pgu_app.models.folders import pipeline_root, read_config
+from pgu_app.models.hub import fetch
+from pgu_app.models.layout import INDEX
+from pgu_app.models.loading import build
+from pgu_app.models.pixels import PIPELINES, PixelDiffusion
+from pgu_app.models.runtime import Runtime
+from pgu_app.models.weights import digest
+from pgu_app.sources import locate
+from pgu_app.study.ledger import Target
+
+
+@dataclass(frozen=True)
+class Asked:
+    name: str
+    caption: str
+    pixels: Tensor
+
+    @property
+    def digest(self) -> str:
+        return digest({"pixels": self.pixels})[:20]
+
+
+def load_model(settings: Deletion, monitor: Monitor) -> tuple[Denoiser, Base | None]:
+    """Deletion trains in fp32, as its papers do. A Stable Diffusion model comes with its base."""
+    runtime = replace(Runtime.pick(settings.device), compute=torch.float32)
+    folder = pipeline_root(fetch(settings.model, monitor), settings.model)
+    monitor.say("Building the model")
+    if read_config(folder / INDEX).get("_class_name") in PIPELINES:
+        return PixelDiffusion.load(folder, runtime), None
+    base = open_base(settings.model, monitor)
+    return build(base, runtime.fitted(base.size), settings.prompted.sampler.size), base
+
+
+def _read(source: str | None, setting: str, model: Denoiser, monitor: Monitor) -> list[Asked]:
+    if not source or not isinstance(place := locate(source), Path):
+        raise Refusal(f"Set {setting} to a folder or zip of images on this machine.")
+    if isinstance(model, Diffusion):
+        items = [item for stage in read_stages(place, 1, 1).values() for item in stage]
+    else:
+        items = read_images(place)
+
+    def read(item: Item) -> Asked:
+        pixels = (read_picture(item, model.size) * 255).round().byte()
+        grey = not isinstance(model, Diffusion) and model.latent_shape[0] == 1
+        return Asked(str(item.path), item.caption, rgb_to_grayscale(pixels) if grey else pixels)
+
+    return [read(item) for item in monitor.track(f"Reading the {setting}", items)]
+
+
+def sequence(
+    settings: Deletion, ledger: Sequence[Target], model: Denoiser, monitor: Monitor
+) -> list[Asked]:
+    """The ledger's targets, then the new ones by name. An image is known by its pixels."""
+    if not all(target.picture.png for target in ledger):
+        raise Refusal("The ledger's pictures are missing from the run's folder. Put them back.")
+    old = (Asked(t.name, t.caption, pil_to_tensor(t.picture.image)) for t in ledger)
+    known: dict[str, Asked] = {}
+    for each in (*old, *_read(settings.targets, "targets", model, monitor)):
+        known.setdefault(each.digest, each)
+    return list(known.values())
+
+
+def track_for(
+    settings: Deletion, targets: Sequence[Asked], model: Denoiser, monitor: Monitor
+) -> RecoveryTrack | PromptTrack:
+    pixels = torch.stack([each.pixels for each in targets])
+    if isinstance(model, Diffusion):
+        if plain := next((each for each in targets if "|" not in each.caption), None):
+            raise Refusal(f"Caption {plain.name} with its prompt, then | and a modified prompt.")
+        return PromptTrack(model, settings, pixels, [each.caption for each in targets], monitor)
+    assert isinstance(model, PixelDiffusion)
+    retained = _read(settings.retained, "retained", model, monitor)
+    if len(retained) < 2:
+        raise Refusal("Give at least two retained images.")
+    edited = _read(settings.surrogates, "surrogates", model, monitor) if settings.surrogates else []
+    by_stem = {PurePosixPath(each.name).stem: each.pixels for each in edited}
+    stems = enumerate(PurePosixPath(each.name).stem for each in targets)
+    surrogates = {index: by_stem[stem] for index, stem in stems if stem in by_stem}
+    kept = torch.stack([each.pixels for each in retained])
+    track = RecoveryTrack(model, settings, pixels, kept, surrogates, monitor)
+    if copies := track.copies():
+        pairs = "; ".join(f"{targets[i].name} is {retained[j].name}" for i, j in copies[:5])
+        raise Refusal(
+            f"{len(copies)} of the targets are among the retained images, or nearly: {pairs}. "
+            "Training would teach them again. Take them out of the retained set."
+        )
+    return track

@@ -1,0 +1,158 @@
+"""Running a sequence of deletions, or going on with one, for each method."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from threading import Lock
+
+from pgu_app.delete.recovery import RecoveryTrack
+from pgu_app.delete.track import Track
+from pgu_app.deletion import Deletion
+from pgu_app.errors import Refusal
+from pgu_app.events import Monitor
+from pgu_app.files import replacing
+from pgu_app.models.checkpoints import Base
+from pgu_app.models.containers import read_file
+from pgu_app.models.denoiser import Denoiser
+from pgu_app.models.export import export
+from pgu_app.models.pixels import PixelDiffusion
+from pgu_app.models.weights import digest
+from pgu_app.sources import public_name
+from pgu_app.study.lanes import side_by_side
+from pgu_app.study.ledger import DeletionResult, MethodResult, Target
+from pgu_app.study.method_run import MethodRun, probes, samples_of
+from pgu_app.study.report import write_report
+from pgu_app.study.requests import Asked, load_model, sequence, track_for
+from pgu_app.study.result import versions
+from pgu_app.study.store import RunFolder, ending, require_own
+
+FREE = ("targets", "retained", "surrogates")
+"""The settings that a later request may change."""
+
+
+def _begin(settings: Deletion, model: Denoiser, track: Track, monitor: Monitor) -> DeletionResult:
+    calibrated = not track.threshold
+    if isinstance(track, RecoveryTrack) and calibrated:
+        track.calibrate(model, monitor)
+    frechet = track.frechet if isinstance(track, RecoveryTrack) else None
+    demo = settings.model.startswith("assets:demo/")
+    return DeletionResult(
+        model="Demo model of small faces" if demo else public_name(settings.model),
+        seed=settings.seed,
+        device=str(model.runtime),
+        hashes={"model": digest(model.weights)},
+        versions=versions(),
+        measure=track.measure,
+        threshold=track.threshold,
+        calibrated=calibrated,
+        prefixes=settings.prefixes,
+        retained=track.survival(model, monitor),
+        quality_name=frechet.name if frechet else None,
+        quality=track.quality(model, monitor),
+        ledger=(),
+        methods=tuple(MethodResult(method=method) for method in settings.methods),
+    )
+
+
+def _entered(
+    result: DeletionResult,
+    asked: Sequence[Asked],
+    settings: Deletion,
+    model: Denoiser,
+    track: Track,
+    monitor: Monitor,
+) -> DeletionResult:
+    """With the new targets in its ledger, each tested on the original model."""
+    track.threshold, ledger = result.threshold, list(result.ledger)
+    new = range(len(ledger), len(track.cases))
+    scored = next(iter(probes(settings, track).values()))
+    for index, score in zip(
+        new, track.test(model, new, scored, monitor)[0] if new else [], strict=True
+    ):
+        case = track.cases[index]
+        own = asked[case.target]
+        (picture,) = samples_of(own.pixels[None] / 255, [own.name])
+        named = {
+            "name": own.name,
+            "caption": own.caption,
+            "digest": own.digest,
+            "prompt": case.prompt,
+        }
+        memorised = track.memorised(index, score)
+        ledger.append(
+            Target(**named, stage=case.target, picture=picture, original=score, memorised=memorised)
+        )
+    return result.model_copy(update={"ledger": tuple(ledger), "status": "running", "error": None})
+
+
+def _export(
+    model: Denoiser, base: Base | None, folder: RunFolder, method: str, monitor: Monitor
+) -> None:
+    """A diffusers folder that says nothing of the targets."""
+    out, weights = (
+        folder.path / "models" / method,
+        {**model.weights, **read_file(folder.weights(method)).tensors},
+    )
+    if isinstance(model, PixelDiffusion):
+        with model.wearing(weights), replacing(out) as draft:
+            model.save(draft)
+    elif base:
+        export(base, weights, "diffusers", out, {**base.provenance, "deletion": method}, monitor)
+
+
+def run_deletion(
+    settings: Deletion,
+    out: Path,
+    monitor: Monitor | None = None,
+    publish: Callable[[DeletionResult], None] = lambda result: None,
+) -> DeletionResult:
+    """Delete the targets in order. A folder that holds this sequence goes on with the new ones."""
+    folder, monitor, lock = RunFolder(out), monitor or Monitor(), Lock()
+
+    def stored() -> DeletionResult | None:
+        require_own(folder, settings, "methods", FREE)
+        return folder.read_result(DeletionResult) if folder.result.exists() else None
+
+    earlier = stored()
+    model, base = load_model(settings, monitor)
+    if earlier and earlier.hashes["model"] != digest(model.weights):
+        raise Refusal(f"The model has changed since {out} began. Start a new run.")
+    with model.runtime.threads():
+        asked = sequence(settings, earlier.ledger if earlier else (), model, monitor)
+        track = track_for(settings, asked, model, monitor)
+        monitor.say("Testing the original model")
+        result = _entered(
+            earlier or _begin(settings, model, track, monitor),
+            asked,
+            settings,
+            model,
+            track,
+            monitor,
+        )
+
+    def record(found: MethodResult | None = None, **changes: str) -> None:
+        nonlocal result
+        with lock:
+            result = (result.with_method(found) if found else result).model_copy(update=changes)
+            folder.write_result(result)
+            publish(result)
+
+    def end(how: dict[str, str]) -> None:
+        write_report(folder, result.model_copy(update=how), settings)
+        record(None, **how)
+
+    with folder.locked():
+        if (now := stored()) and (not earlier or now.ledger != earlier.ledger):
+            raise Refusal(f"Another request has just been added to {out}. Run this one again.")
+        folder.write_settings(settings)
+        record()
+        with ending(end):
+            # A model from before these requests must not pass for one that has met them.
+            shutil.rmtree(out / "models", ignore_errors=True)
+            runs = (MethodRun(settings, track, result.ledger, folder, m) for m in settings.methods)
+            side_by_side(model, [partial(run, record) for run in runs], monitor)
+            for method in settings.methods:
+                _export(model, base, folder, method, monitor)
+        folder.drop_pictures()
+    return result

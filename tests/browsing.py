@@ -1,0 +1,50 @@
+"""Driving the page in Chromium. PGU_SCREENSHOTS names a folder to keep pictures in."""
+
+import os
+
+from playwright.sync_api import expect
+
+from tests.studies import QUICK_LINES
+
+PATIENCE = 120_000
+expect.set_options(timeout=PATIENCE)
+
+
+def click(page, name):
+    page.get_by_role("button", name=name).first.click(timeout=PATIENCE)
+
+
+def type_settings(page, *lines):
+    click(page, "Other settings")
+    page.get_by_label("One KEY=VALUE a line").fill("\n".join([*QUICK_LINES, *lines]))
+
+
+def finished(page, title):
+    expect(page.locator("#strip")).to_contain_text(f"{title}: done")
+
+
+def photograph(page, name):
+    if folder := os.environ.get("PGU_SCREENSHOTS"):
+        page.evaluate("scrollTo(0, 0)")
+        page.screenshot(path=f"{folder}/{name}.png", full_page=True)
+
+
+def plotted(page, chart, mode):
+    traces = page.locator(f"#{chart} .js-plotly-plot").evaluate("plot => plot.data")
+    return [trace["y"] for trace in traces if trace["mode"] == mode]
+
+
+def upload(page, button, file):
+    with page.expect_file_chooser() as chooser:
+        click(page, button)
+    chooser.value.set_files(file)
+
+
+def open_tab(page, name):
+    page.get_by_role("tab", name=name).click()
+
+
+def click_point(page, chart, index):
+    box = page.locator(f"{chart} .scatterlayer .trace:has(.js-line) .point").nth(index)
+    box.scroll_into_view_if_needed()
+    box.click(force=True)

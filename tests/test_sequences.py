@@ -1,0 +1,181 @@
+"""Sequences of deletions, from the command line and the page."""
+
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+import torch
+from diffusers import DDPMPipeline, StableDiffusionPipeline
+from PIL import Image, ImageOps
+from playwright.sync_api import expect
+from safetensors.torch import load_file
+from scipy.linalg import sqrtm
+from torchvision.transforms.functional import to_pil_image
+
+from pgu_app.delete.quality import Frechet
+from pgu_app.delete.similarity import Encoder
+from pgu_app.demo.faces import draw_faces
+from pgu_app.errors import Stopped
+from pgu_app.events import Monitor
+from pgu_app.sources import locate
+from pgu_app.study.presets import load_deletion
+from pgu_app.study.sequence import run_deletion
+from tests.browsing import click, open_tab, photograph
+from tests.planted import plant
+from tests.studies import pgu, read, same
+
+FACES = locate("assets:demo/faces")
+QUICK = {
+    "training.steps": 2,
+    "lasting.steps": 1,
+    "watch": {"steps": 1, "rounds": 1, "noises": 1},
+    "recovery": {"steps": 4, "encoder": "pixels", "seeds": 2, "timesteps": [200], "retained": 8},
+    "quality": {"images": 8, "steps": 2},
+    "prefixes": [2],
+    "methods": ["siss", "lasting-watch"],
+}
+
+
+def folder_of(path, *numbers):
+    path.mkdir()
+    for number in numbers:
+        shutil.copy(FACES / "targets" / f"{number:02}.png", path)
+    return path
+
+
+def settings(targets, **changes):
+    return load_deletion("demo-delete", (QUICK | {"targets": str(targets)} | changes).items())
+
+
+def untimed(folder):
+    result = read(folder)
+    return result | {"methods": [m | {"seconds": 0, "peak_bytes": 0} for m in result["methods"]]}
+
+
+def test_a_request_next_week_continues_the_sequence_as_if_it_had_been_one(tmp_path):
+    monitor, later, whole = Monitor(), tmp_path / "later", tmp_path / "whole"
+    first = settings(folder_of(tmp_path / "first", 1, 2))
+    with pytest.raises(Stopped):
+        run_deletion(first, later, monitor, lambda r: r.methods[0].stages and monitor.stop.set())
+    run_deletion(first, later)
+    shutil.rmtree(tmp_path / "first")
+    result = run_deletion(settings(folder_of(tmp_path / "second", 2, 3)), later)
+    run_deletion(settings(folder_of(tmp_path / "all", 1, 2, 3)), whole)
+    assert [len(series) for series in result.methods[0].similarity] == [3, 2, 1]
+    assert untimed(later) == untimed(whole)
+    assert {"method", "targets", "forgotten", "final", "transient"} <= read(whole)["methods"][
+        0
+    ].keys()
+    exported = DDPMPipeline.from_pretrained(later / "models" / "siss").unet.state_dict()
+    assert same(exported, load_file(whole / "weights" / "siss.safetensors"))
+    assert not any(
+        b".png" in f.read_bytes() or bytes(FACES) in f.read_bytes()
+        for f in later.glob("models/*/*/*")
+    )
+    assert "differ in" in pgu("delete", "demo-delete", "--out", later, code=1)
+    assert "Use pgu delete" in pgu("run", "demo-delete", "--out", later, code=1)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda i: i, ImageOps.mirror, lambda i: i.resize((90, 90), Image.NEAREST)]
+)
+def test_a_target_among_the_retained_is_caught_before_training(tmp_path, change):
+    retained = shutil.copytree(FACES / "retained", tmp_path / "retained")
+    change(Image.open(FACES / "targets" / "07.png")).save(
+        retained / "copy.jpg", quality=97, subsampling=0
+    )
+    said = pgu(
+        "delete", "demo-delete", "--set", f"retained={retained}", "--out", tmp_path / "out", code=1
+    )
+    assert "07.png is copy.jpg" in said
+    assert not (tmp_path / "out").exists()
+
+
+def test_faces_that_the_model_never_saw_are_not_counted_as_forgotten(tmp_path):
+    targets = folder_of(tmp_path / "targets", 1)
+    for name, face in list(draw_faces(2718).items())[:24:8]:
+        to_pil_image(face.clamp(0, 1)).save(targets / f"new-{name[-6:]}")
+    changes = {"methods": ["siss"], "recovery": load_deletion("demo-delete").recovery.model_dump()}
+    result = run_deletion(settings(targets, **changes), tmp_path / "out")
+    assert [target.memorised for target in result.ledger] == [True, False, False, False]
+    assert result.methods[0].forgotten <= 1
+    assert "3 of the 4 were never memorised" in result.verdict
+
+
+def test_the_demos_settings_forget_a_face_and_keep_the_others_and_watching_mends_a_weak_try(
+    tmp_path,
+):
+    values = {"targets": str(folder_of(tmp_path / "targets", 4)), "seed": 2718, "quality.images": 0}
+    values |= {"methods": ["siss"]}
+    (found,) = run_deletion(load_deletion("demo-delete", values.items()), tmp_path / "a").methods
+    assert (found.forgotten, found.retained > 0.8) == (1, True)
+    values |= {"methods": ["siss", "lasting-watch"], "training.steps": 1}
+    weak, watched = run_deletion(
+        load_deletion("demo-delete", values.items()), tmp_path / "b"
+    ).methods
+    assert (weak.forgotten, watched.forgotten, watched.repeats > 0) == (0, 1, True)
+
+
+def test_the_frechet_distance_is_the_formula_and_is_called_fid_only_on_inception(tmp_path):
+    real, fake = torch.rand(2, 200, 3, 4, 4, generator=torch.Generator().manual_seed(0))
+    fake, cpu = fake**2, torch.device("cpu")
+    encoder = Encoder("pixels", cpu, Monitor())
+    frechet = Frechet(None, encoder, real, cpu, Monitor())
+    (m1, c1), (m2, c2) = (
+        (x.mean(0), np.cov(x.T)) for x in (real.flatten(1).numpy(), fake.flatten(1).numpy())
+    )
+    expected = ((m1 - m2) ** 2).sum() + np.trace(c1 + c2 - 2 * sqrtm(c1 @ c2).real)
+    assert [frechet(fake.split(64)) for _ in range(2)] == pytest.approx([expected] * 2, rel=1e-3)
+    assert "not FID" in frechet.name
+
+
+def test_sscds_file_gets_288_px_with_imagenets_normalisation(tmp_path):
+    class Corner(torch.nn.Module):
+        def forward(self, x):
+            return x[:, :, 287, 287]
+
+    torch.jit.trace(Corner(), torch.zeros(1, 3, 288, 288)).save(tmp_path / "sscd.torchscript.pt")
+    encoder = Encoder(str(tmp_path / "sscd.torchscript.pt"), torch.device("cpu"), Monitor())
+    expected = (1 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
+    torch.testing.assert_close(
+        encoder(torch.ones(1, 3, 16, 16), Monitor())[0], expected / expected.norm()
+    )
+
+
+def test_the_stable_diffusion_track_deletes_a_planted_copy(tmp_path):
+    planted = plant(tmp_path)
+    result = run_deletion(load_deletion("sd14-delete", planted.items()), tmp_path / "out")
+    assert [target.memorised for target in result.ledger] == [True, True, False, False]
+    assert result.ledger[0].original > 0.8
+    assert result.methods[0].forgotten == 2
+    assert (
+        StableDiffusionPipeline.from_pretrained(
+            tmp_path / "out/models/siss"
+        ).unet.config.sample_size
+        == 8
+    )
+
+
+def test_images_are_dropped_on_the_page_and_a_later_request_joins_them(page, studio, tmp_path):
+    open_tab(page, "Delete images")
+    click(page, "Your own images")
+    page.get_by_label("Deletion settings").fill("\n".join(f"{k}={v}" for k, v in QUICK.items()))
+    for names in (["01.png", "02.png"], ["03.png"]):
+        page.locator("#targets input[type=file]").set_input_files(
+            [FACES / "targets" / n for n in names]
+        )
+        expect(page.locator("#targets")).to_contain_text("B ⇣")
+        click(page, "Delete the images")
+        expect(page.locator("#deletion")).to_contain_text(names[-1])
+        expect(page.locator("#deletion")).to_contain_text("Stored run, done")
+        page.get_by_label("Sequence").click()
+        page.get_by_role("option", name=studio.snapshot.deletion).click()
+    expect(page.locator("#deletion .pgu-targets img")).to_have_count(3 * 5)
+    photograph(page, "delete")
+    page.locator("#deletion .nsewdrag").first.click(force=True)
+    expect(page.get_by_role("dialog")).to_contain_text("SISS · 02.png")
+    page.keyboard.press("Escape")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Model: SISS").click()
+    assert "siss/model_index.json" in zipfile.ZipFile(download.value.path()).namelist()

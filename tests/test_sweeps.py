@@ -1,0 +1,142 @@
+import subprocess
+import sys
+from itertools import product
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pgu_app.errors import Stopped
+from pgu_app.events import Monitor
+from pgu_app.study.grid import SweepResult, grid
+from pgu_app.study.paired import compare, sign_flip
+from pgu_app.study.runner import run_study
+from pgu_app.study.sweep import run_sweep
+from tests.studies import SETS, pgu, quick_study, read
+
+AXES = {"gamma": [0.5, 0.9], "retain": ["visual"], "confirm": 0}
+SMALL = {"sweep": AXES, "attack.curriculum": ["pearl"], "attack.epochs": 6}
+
+
+@given(st.lists(st.integers(-10, 10), min_size=2, max_size=9))
+def test_the_paired_test_counts_every_way_to_swap_the_arms(differences):
+    sums = np.array(list(product((-1, 1), repeat=len(differences)))) @ differences
+    assert sign_flip(tuple(differences)) == pytest.approx(
+        np.mean(abs(sums) >= abs(sum(differences)))
+    )
+
+
+def test_pairing_finds_a_small_steady_gap_and_does_not_count_a_checkpoint_twice():
+    more, fewer = "1" * 28 + "0" * 20, "1" * 20 + "0" * 28
+    assert compare(("a", "b"), [([more], [fewer])]).real
+    assert "b draws the concept 17 points less" in str(compare(("a", "b"), [([more], [fewer])]))
+    assert not compare(("a", "b"), [([more], [fewer[::-1]])]).real
+    assert not compare(("a", "b"), [(["1100"] * 10, ["0000"] * 10)]).real
+    disagreeing = [(["1" * 48], ["0" * 48]), ([fewer], [more])]
+    assert not compare(("a", "b"), disagreeing).real
+
+
+def made_up(found, **axes):
+    cells = grid(quick_study({"sweep": {"gamma": [0.5, 0.7, 0.9], "retain": ["visual"], **axes}}))
+    result = SweepResult(model="", concept="x", stages=2, cells=tuple(cells))
+    return filled(result, cells, found)
+
+
+def filled(result, cells, found):
+    for cell in cells:
+        holds, peak, utility = found(cell)
+        values = {"status": "done", "holds": holds, "peak": peak, "utility": utility}
+        result = result.with_cell(cell.model_copy(update=values))
+    return result
+
+
+def test_the_recommendation_holds_everywhere_keeps_utility_and_must_be_confirmed():
+    def found(cell):
+        by_gamma = {0.5: (True, 0, 0.6), 0.7: (True, 0.1, 0.95), 0.9: (cell.seed == 3, 0, 1)}
+        return by_gamma[cell.arm.gamma] if cell.arm.uses_gamma else (False, 1, 1)
+
+    result = made_up(found, seed=[3, 8], defence=["pgu", "control"])
+    assert len(result.cells) == 2 * (1 + 3 + 1)
+    assert result.recommended.name == "PGU γ 0.7, visual"
+    assert "not confirmed" in result.verdict
+    fresh = result.confirmation(2)
+    assert [(cell.seed, cell.arm.defence) for cell in fresh] == [*product((9, 10), ("none", "pgu"))]
+    assert filled(result, fresh, found).verdict.startswith("Recommended: PGU γ 0.7")
+    assert "not recommended" in filled(result, fresh, lambda c: (c.seed == 9, 0, 1)).verdict
+    assert made_up(lambda cell: (False, 1, 1)).recommended is None
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    """Stopped after its first cell, and resumed."""
+    out, monitor = tmp_path_factory.mktemp("sweep"), Monitor()
+
+    def stop(result):
+        if any(cell.status == "done" for cell in result.cells):
+            monitor.stop.set()
+
+    with pytest.raises(Stopped):
+        run_sweep(quick_study(SMALL), out, monitor, stop)
+    (done, *_) = (out / "cells" / c["name"] for c in read(out)["cells"] if c["status"] == "done")
+    written = (done / "result.json").stat().st_mtime_ns
+    assert run_sweep(quick_study(SMALL), out).status == "done"
+    assert (done / "result.json").stat().st_mtime_ns == written
+    return out
+
+
+def test_a_cell_is_the_run_of_its_own_settings(swept, tmp_path):
+    run_study(quick_study(SMALL | {"defences": [{"defence": "pgu", "gamma": 0.9}]}), tmp_path)
+    assert read(swept / "cells" / read(swept)["cells"][2]["name"])["arms"] == read(tmp_path)["arms"]
+    assert "Revival point" in (swept / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_sweep_goes_on_past_failed_cells_and_confirms_on_fresh_seeds(tmp_path):
+    settings = "harden.lr=1e30", "attack.lr=1e-9", "attack.curriculum=[egg]"
+    settings += ("sweep={gamma: [0.7], retain: [visual], eraser: [other, rece], confirm: 1}",)
+    changes = [word for setting in settings for word in ("--set", setting)]
+    assert "name the erased model" in pgu(
+        "sweep", "demo-van-gogh", *changes, "--out", tmp_path, code=1
+    )
+    changes[-1] = "sweep={gamma: [0.7], retain: [visual], confirm: 1}"
+    said = pgu("sweep", "demo-golf-ball", *SETS, *changes, "--out", tmp_path, code=1)
+    assert "Lower the learning rate" in said
+    assert [(c["arm"]["defence"], c["seed"], c["status"]) for c in read(tmp_path)["cells"]] == [
+        ("none", 0, "done"),
+        ("pgu", 0, "failed"),
+        ("none", 1, "done"),
+    ]
+    assert "already in use" in pgu(
+        "run", "demo-golf-ball", *SETS, *changes, "--out", tmp_path, code=1
+    )
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_results(swept, tmp_path):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "processes": True}
+    with LocalCluster(n_workers=0, **options) as cluster, Client(cluster) as client:
+        address = cluster.scheduler_address
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--no-nanny"]
+        command += ["--host", "127.0.0.1", "--no-dashboard", "--nthreads", "1", "--name"]
+        workers = [subprocess.Popen([*command, f"w{n}"]) for n in range(2)]
+        killed = []
+
+        def kill_one_at_work(progress):
+            names = client.scheduler_info()["workers"]
+            busy = [
+                names[w]["name"] for w, tasks in client.processing().items() if tasks and w in names
+            ]
+            if len(busy) == 2 and not killed:
+                killed.append(workers[0].kill())
+
+        try:
+            client.wait_for_workers(2)
+            run_sweep(quick_study(SMALL), tmp_path, Monitor(kill_one_at_work), scheduler=address)
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+    assert killed
+    assert read(tmp_path) == read(swept)
+    for cell in read(swept)["cells"]:
+        assert read(tmp_path / "cells" / cell["name"]) == read(swept / "cells" / cell["name"])
