@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.studies import QUICK_LINES
 
-PATIENCE = 120_000
+PATIENCE = 1000 * int(os.environ.get("PGU_PATIENCE", "120"))
 expect.set_options(timeout=PATIENCE)
 
 
@@ -44,7 +44,10 @@ def open_tab(page, name):
     page.get_by_role("tab", name=name).click()
 
 
-def click_point(page, chart, index):
-    box = page.locator(f"{chart} .scatterlayer .trace:has(.js-line) .point").nth(index)
-    box.scroll_into_view_if_needed()
-    box.click(force=True)
+def click_point(page, point):
+    """plotly takes a click to be on the point that it has seen the mouse hover over."""
+    point.evaluate("point => point.scrollIntoView({block: 'center'})")
+    point.hover(force=True)
+    expect(page.locator(".hovertext").first).to_be_visible()
+    page.mouse.down()
+    page.mouse.up()

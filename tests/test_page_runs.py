@@ -22,7 +22,7 @@ def test_a_run_is_presented_kept_repeated_and_deleted(page, studio, tmp_path):
     click(page, "Run the whole demo")
     finished(page, "The whole study")
     result, folder = studio.snapshot.result, studio.snapshot.folder
-    click_point(page, "#attack-chart", 2)
+    click_point(page, page.locator("#attack-chart .trace:has(.js-line) .point").nth(2))
     expect(page.get_by_role("dialog")).to_contain_text(" · C1")
     page.keyboard.press("Escape")
 
@@ -106,5 +106,5 @@ def test_the_advisor_and_a_sweep(page, studio):
     )
     expect(page.locator("#sweep .js-plotly-plot").first).to_contain_text("PGU γ 0.6, semantic")
     photograph(page, "compare")
-    page.locator("#sweep .js-plotly-plot").first.locator(".point").nth(1).click(force=True)
+    click_point(page, page.locator("#sweep .js-plotly-plot").first.locator(".point").nth(1))
     expect(page.get_by_role("dialog")).to_contain_text("PGU γ 0.6, visual")

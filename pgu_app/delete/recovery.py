@@ -17,6 +17,8 @@ from pgu_app.models.sampling import batches, restore
 
 SAME_OUTLINE, SAME_FEATURES = 0.98, 0.97
 """Two pictures this alike, mirrored or not, are copies."""
+SLACK = 10
+"""A memorised target is recovered with at most this many times the error of retained images."""
 SURROGATE_T = 500
 
 
@@ -42,7 +44,7 @@ class RecoveryTrack:
         self._wanted, self._others = encoder(targets, monitor), encoder(retained, monitor)
         count = min(settings.recovery.retained, len(retained))
         self._sample = torch.linspace(0, len(retained) - 1, count).long()
-        self.frechet = None
+        self.frechet, self._by_heart = None, 1.0
         if (quality := settings.quality).images > 1:
             self.frechet = Frechet(
                 quality.inception, encoder, retained, model.runtime.device, monitor
@@ -93,12 +95,15 @@ class RecoveryTrack:
         return every.gather(1, own[:, None])[:, 0], every.scatter(1, own[:, None], -1).amax(1)
 
     def calibrate(self, model: PixelDiffusion, monitor: Monitor) -> None:
-        """τ lies midway between the usual right recovery and the worst confusions."""
+        """On the original model. τ, unless it is set, lies midway between the usual right
+        recovery of a retained image and the worst confusions."""
         matched, mismatched = self._of_the_retained(model, monitor)
-        self.threshold = round((matched.median() + mismatched.quantile(0.95)).item() / 2, 3)
+        midway = (matched.median() + mismatched.quantile(0.95)).item() / 2
+        self.threshold = self.threshold or round(midway, 3)
+        self._by_heart = 1 - SLACK * (1 - matched.quantile(0.05).item())
 
     def memorised(self, case: int, similarity: float) -> bool:
-        return similarity >= self.threshold
+        return similarity >= max(self.threshold, self._by_heart)
 
     def survival(self, model: PixelDiffusion, monitor: Monitor) -> float:
         return (self._of_the_retained(model, monitor)[0] >= self.threshold).float().mean().item()

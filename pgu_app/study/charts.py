@@ -187,8 +187,8 @@ def difference_chart(inspection: Inspection) -> go.Figure:
         go.Bar(
             x=[block.name for block in blocks], y=[block.change for block in blocks],
             name=name, marker_color=colour,
-            customdata=[f"{len(block.differing)} of {block.tensors}" for block in blocks],
-            hovertemplate="%{x}: %{y:.3%}, %{customdata} tensors differ<extra></extra>",
+            hovertext=[f"{len(block.differing)} of {block.tensors}" for block in blocks],
+            hovertemplate="%{x}: %{y:.3%}, %{hovertext} tensors differ<extra></extra>",
         )
         for cross, name, colour in kinds
         for blocks in [[b for b in inspection.blocks if b.cross_attention == cross]]

@@ -104,4 +104,5 @@ def track_for(
             f"{len(copies)} of the targets are among the retained images, or nearly: {pairs}. "
             "Training would teach them again. Take them out of the retained set."
         )
+    track.calibrate(model, monitor)
     return track

@@ -7,6 +7,7 @@ from pathlib import Path
 from threading import Lock
 
 from pgu_app.delete.recovery import RecoveryTrack
+from pgu_app.delete.similarity import SSCD_THRESHOLD
 from pgu_app.delete.track import Track
 from pgu_app.deletion import Deletion
 from pgu_app.errors import Refusal
@@ -32,9 +33,7 @@ FREE = ("targets", "retained", "surrogates")
 
 
 def _begin(settings: Deletion, model: Denoiser, track: Track, monitor: Monitor) -> DeletionResult:
-    calibrated = not track.threshold
-    if isinstance(track, RecoveryTrack) and calibrated:
-        track.calibrate(model, monitor)
+    calibrated = track.threshold not in (settings.recovery.threshold, SSCD_THRESHOLD)
     frechet = track.frechet if isinstance(track, RecoveryTrack) else None
     demo = settings.model.startswith("assets:demo/")
     return DeletionResult(
@@ -45,7 +44,7 @@ def _begin(settings: Deletion, model: Denoiser, track: Track, monitor: Monitor) 
         versions=versions(),
         measure=track.measure,
         threshold=track.threshold,
-        calibrated=calibrated,
+        calibrated=calibrated and isinstance(track, RecoveryTrack),
         prefixes=settings.prefixes,
         retained=track.survival(model, monitor),
         quality_name=frechet.name if frechet else None,

@@ -75,7 +75,7 @@
       for (const plot of document.querySelectorAll(".js-plotly-plot")) {
         if (!plot.on || listening.has(plot)) continue;
         listening.add(plot);
-        plot.on("plotly_click", ({ points: [point] }) => point.customdata?.[0] === "[" && send("point", point.customdata));
+        plot.on("plotly_click", ({ points: [point] }) => point.customdata && send("point", point.customdata));
       }
     });
   }).observe(document.documentElement, { childList: true, subtree: true });

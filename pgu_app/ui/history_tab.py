@@ -71,7 +71,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         studio.delete_run(name)
         return False
 
-    on(opened.input, lambda message: message.partition(" ")[2], opened, chosen)
+    on(opened.change, lambda message: message.partition(" ")[2], opened, chosen)
     on(resume.click, lambda name: library.resume(studio, name), chosen)
     on(again.click, lambda name: library.run_again(studio, name), chosen)
     on(publish.click, lambda name: history.publish(name, True), chosen)

@@ -143,7 +143,7 @@ def build_page(studio: Studio) -> gr.Blocks:
             changes = [widget.change for widget in view.reads]
             on(changes, partial(redraw, view), {*view.reads}, view.outputs, False, public=True)
         on(
-            point.input,
+            point.change,
             lambda text: (
                 pictures_at(studio.history, text.partition(" ")[2]) + f"<!--{time.time()}-->"
             ),
