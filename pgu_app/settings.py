@@ -159,7 +159,7 @@ class Sampler(Settings):
     steps: Annotated[int, Field(ge=1, le=1000)] = 20
     guidance: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 7.5
     batch: PositiveInt = 4
-    size: PositiveInt | None = None
+    size: Annotated[int, Field(gt=0, le=4096)] | None = None
 
 
 class Esd(Settings):

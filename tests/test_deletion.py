@@ -110,7 +110,10 @@ def test_siss_takes_c_off_the_retain_gradient_over_accumulated_batches(asked, re
         sum(torch.stack([gradient(plain, loss) for loss in siss.losses(plain)]) for _ in range(2))
         / 2
     )
-    c, found = 0.3 * g_x.norm().item() if relative else 70, stepped(plain, siss.step(asked(**settings)))
+    c, found = (
+        0.3 * g_x.norm().item() if relative else 70,
+        stepped(plain, siss.step(asked(**settings))),
+    )
     assert close(found, g_x - c * g_a / g_a.norm())
     assert (found - g_x).norm() == pytest.approx(c, rel=1e-3)
 

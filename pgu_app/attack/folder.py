@@ -29,6 +29,8 @@ IMAGES = (
     ".heif",
 )
 SIDECARS = (".txt", ".caption")
+MOST_FILES, LARGEST_FILE = 500_000, 500 * 10**6
+"""In a zip."""
 _HELD_BACK = ("test", "val", "valid", "validation")
 
 Files = Mapping[PurePosixPath, Callable[[], bytes]]
@@ -51,21 +53,31 @@ def _natural(path: PurePosixPath) -> list[object]:
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
 
 
+def _bounded(path: PurePosixPath, size: int, read: Callable[[], bytes]) -> Callable[[], bytes]:
+    """A large file that is never read, such as a video among the pictures, does no harm."""
+
+    def refuse() -> bytes:
+        raise Refusal(f"{path} unpacks to over {LARGEST_FILE // 10**6} MB. Make it smaller.")
+
+    return read if size <= LARGEST_FILE else refuse
+
+
 def _list(source: Path) -> Files:
     """A zip is read where it is, so no name in it can place a file."""
     files: dict[PurePosixPath, Callable[[], bytes]] = {}
     if source.is_dir():
         for folder, _, names in os.walk(source, followlinks=True):
-            for path in (Path(folder, name) for name in names):
-                files[PurePosixPath(path.relative_to(source).as_posix())] = path.read_bytes
+            for file in (Path(folder, name) for name in names):
+                files[PurePosixPath(file.relative_to(source).as_posix())] = file.read_bytes
     else:
         with refusing(f"{source.name} is not a folder or a whole zip with UTF-8 file names."):
             archive = zipfile.ZipFile(source, metadata_encoding="utf-8")
+        if len(archive.infolist()) > MOST_FILES:
+            raise Refusal(f"{source.name} has over {MOST_FILES:,} files. Split it.")
         for entry in archive.infolist():
             if not entry.is_dir():
-                files[PurePosixPath(entry.filename.replace("\\", "/"))] = partial(
-                    archive.read, entry
-                )
+                path = PurePosixPath(entry.filename.replace("\\", "/"))
+                files[path] = _bounded(path, entry.file_size, partial(archive.read, entry))
     return {path: files[path] for path in sorted(files, key=_natural) if not is_litter(path)}
 
 

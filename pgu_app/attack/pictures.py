@@ -8,13 +8,17 @@ from torch import Tensor
 from torchvision.transforms.functional import to_tensor
 
 from pgu_app.attack.folder import Item
-from pgu_app.errors import refusing
+from pgu_app.errors import Refusal, refusing
+
+MOST_PIXELS = 170 * 10**6
 
 
 def read_picture(item: Item, size: int) -> Tensor:
     """Upright, on white where it is transparent, scaled and cropped about its centre."""
     with refusing(f"{item.path} could not be read as an image. Save it again as PNG or JPEG."):
         opened = Image.open(io.BytesIO(item.read()))
+        if opened.width * opened.height > MOST_PIXELS:
+            raise Refusal(f"{item.path} has over {MOST_PIXELS:,} pixels. Scale it down.")
         # A JPEG decodes several times faster at a fraction of its size.
         opened.draft(None, (2 * size, 2 * size))
         image = ImageOps.exif_transpose(opened)

@@ -18,6 +18,8 @@ from pgu_app.models.containers import AGAIN, Contents, is_archive, read_file
 from pgu_app.models.layout import INDEX, model_root, weight_files
 from pgu_app.models.weights import PARTS
 
+LARGEST_ARCHIVE, MOST_FILES = 50 * 10**9, 100_000
+
 
 @dataclass(frozen=True)
 class Source:
@@ -58,6 +60,9 @@ def unpacked(path: Path) -> Iterator[Path]:
     with TemporaryDirectory(prefix="pgu-", ignore_cleanup_errors=True) as folder:
         with refusing(f"{path.name} could not be unpacked."), zipfile.ZipFile(path) as archive:
             size = sum(entry.file_size for entry in archive.infolist())
+            if size > LARGEST_ARCHIVE or len(archive.infolist()) > MOST_FILES:
+                limits = f"{LARGEST_ARCHIVE // 10**9} GB or {MOST_FILES:,} files"
+                raise Refusal(f"{path.name} unpacks to over {limits}. Zip the model alone.")
             if size > shutil.disk_usage(folder).free:
                 raise Refusal(f"{path.name} unpacks to {size / 1e9:.1f} GB, more than is free.")
             archive.extractall(folder)

@@ -14,6 +14,8 @@ from pgu_app.settings import Settings, Study, with_value
 from pgu_app.sources import ROOT, data_folder
 
 DEFAULT, DEFAULT_DELETION = "demo-golf-ball", "demo-delete"
+LARGEST = 10**6
+"""Bytes of a preset, and values in it once its aliases are spelt out."""
 
 
 class _Loader(yaml.SafeLoader):
@@ -26,6 +28,23 @@ class _Loader(yaml.SafeLoader):
                 raise ValueError(f"{key.value} is given again on line {key.start_mark.line + 1}")
             seen.add(key.value)
         return super().construct_mapping(node, deep)
+
+
+def _load(text: str | bytes, name: str) -> Any:
+    data = yaml.load(text, _Loader) if len(text) <= LARGEST else None
+    waiting, count = [data], 0
+    while waiting and count <= LARGEST:
+        each, count = waiting.pop(), count + 1
+        waiting += (
+            each.values()
+            if isinstance(each, dict)
+            else each
+            if isinstance(each, list | tuple)
+            else ()
+        )
+    if max(count, len(text)) > LARGEST:
+        raise Refusal(f"{name} is too large: the limit is {LARGEST:,} bytes or values.")
+    return data
 
 
 def _files(folder: Path) -> dict[str, Path]:
@@ -71,7 +90,7 @@ def parse_override(text: str) -> tuple[str, Any]:
     if not equals or not key.strip():
         raise Refusal(f"{text!r} is not KEY=VALUE. Write, for example, judge.images=20.")
     with refusing(f"The value of {key} is not valid YAML."):
-        return key.strip(), yaml.load(value, _Loader)
+        return key.strip(), _load(value, key)
 
 
 def load_preset(preset: str, overrides: Iterable[tuple[str, Any]] = ()) -> Study:
@@ -108,8 +127,9 @@ def read_preset(preset: str, parent: bool = False) -> dict[str, Any]:
         raise Refusal(
             f"There is no preset {preset!r}. Give a YAML file or one of {', '.join(known)}."
         )
-    with refusing(f"{preset} could not be read. Save it as valid YAML in UTF-8."):
-        data = yaml.load(path.read_bytes(), _Loader)
+    unreadable = f"{preset} could not be read. Save it as valid YAML in UTF-8."
+    with refusing(unreadable), path.open("rb") as file:
+        data = _load(file.read(LARGEST + 1), preset)
     if not isinstance(data, dict):
         raise Refusal(f"{preset} holds no settings. Start from a copy of a shipped preset.")
     if (extended := data.pop("extends", None)) is None:

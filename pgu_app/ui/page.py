@@ -61,7 +61,7 @@ class Seen:
 def build_page(studio: Studio) -> gr.Blocks:
     with gr.Blocks(title="PGU Studio", analytics_enabled=False, delete_cache=(3600, 86400)) as page:
         gr.Markdown("## PGU Studio · does an erased concept stay erased after fine-tuning?")
-        with gr.Row(elem_id="strip") as bar:
+        with gr.Row(elem_id="strip"):
             strip = panel()
             stop = gr.Button("Stop", variant="stop", scale=0, min_width=90)
         built: dict[str, Tab] = {}
@@ -112,9 +112,7 @@ def build_page(studio: Studio) -> gr.Blocks:
             if viewer.trusted:
                 back = {tabs: gr.Tabs(selected="attack")} if studio.snapshot.result else {}
                 return updates | back
-            closed = [bar, *(frame for name, frame in frames.items() if name != "present")]
-            hidden = {widget: gr.update(visible=False) for widget in closed}
-            return updates | hidden | {tabs: gr.Tabs(selected="present")}
+            return updates | {tabs: gr.Tabs(selected="present")}
 
         def turn_to(name: str, viewer: Viewer) -> tuple[str, float]:
             return name, time.time()
@@ -127,7 +125,7 @@ def build_page(studio: Studio) -> gr.Blocks:
         widgets = [*(widget for view in views for widget in view.outputs), *buttons]
         outputs = list(dict.fromkeys([seen, stop, strip, *widgets]))
         inputs = {seen, shown, *(widget for view in views for widget in view.reads)}
-        on(page.load, arrive, inputs, [*outputs, tabs, bar, *frames.values()], public=True)
+        on(page.load, arrive, inputs, [*outputs, tabs], public=True)
         gr.Timer(1).tick(poll, seen, [strip, stale], trigger_mode="once", **QUIET)
         on(
             stale.change,

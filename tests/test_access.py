@@ -1,0 +1,157 @@
+"""Who can do what, against servers of our own on 127.0.0.1."""
+
+import base64
+import hashlib
+import json
+import shutil
+import time
+from contextlib import closing, contextmanager
+
+import httpx
+import itsdangerous
+import pytest
+from playwright.sync_api import expect
+
+from pgu_app.errors import Refusal
+from pgu_app.sources import data_folder
+from pgu_app.study import visitors
+from pgu_app.study.history import Viewer
+from pgu_app.study.presets import opening_preset
+from pgu_app.ui.page import serve
+from tests.browsing import click, photograph
+from tests.studies import QUICK_LINES
+from tests.test_run import STORED
+
+
+@contextmanager
+def served(studio):
+    with (
+        closing(serve(studio, server_name="127.0.0.1", quiet=True)) as page,
+        httpx.Client(base_url=page.local_url, trust_env=False) as client,
+    ):
+        yield page, client
+
+
+def stored(studio):
+    for name in ("shown", "private"):
+        shutil.copytree(STORED / "run-1", studio.history.root / name)
+    studio.history.publish("shown", True)
+
+
+def fire(client, function, data=None):
+    """Call a listener as the page's own script does, and return all that comes back."""
+    values = data or [getattr(widget, "value", None) for widget in function.inputs]
+    body = {"data": values, "fn_index": function._id, "session_hash": f"s{time.time()}"}
+    if not function.queue:
+        return client.post("gradio_api/run/predict", json=body).text
+    client.post("gradio_api/queue/join", json=body).raise_for_status()
+    return client.get("gradio_api/queue/data", params={"session_hash": body["session_hash"]}).text
+
+
+def test_locally_no_other_page_or_name_reaches_the_app(studio):
+    with served(studio) as (_, client):
+        own = str(client.base_url).rstrip("/")
+        assert client.get("/", headers={"origin": own}).status_code == 200
+        assert "frame-ancestors 'self'" in client.get("/").headers["content-security-policy"]
+        for headers in (
+            {"origin": "https://other.example"},
+            {"origin": "http://127.0.0.1:1"},
+            {"origin": "null"},
+            {"host": "other.example"},
+            {"x-forwarded-for": "192.0.2.1"},
+            {"sec-fetch-site": "cross-site"},
+        ):
+            assert client.post("gradio_api/queue/join", json={}, headers=headers).status_code == 403
+        assert client.post("gradio_api/queue/join", json={"data": ["x" * 10**6]}).status_code == 413
+
+
+def test_no_listener_gives_a_visitor_the_owners_things(studio, monkeypatch):
+    monkeypatch.setenv("PGU_SHARED", "1")
+    monkeypatch.setattr(studio.visitors, "join", lambda viewer: None)
+    stored(studio)
+    studio.jobs.start("A secret job", lambda monitor: monitor.stop.wait())
+    with served(studio) as (page, client):
+        answers = [fire(client, function) for function in page.fns.values()]
+        assert sum("Sign in first" in answer for answer in answers) > 30
+        everything = "".join([*answers, client.get("/").text])
+        assert "shown" in everything
+        assert not any(
+            word in everything for word in (" · private", "A secret job", str(studio.history.root))
+        )
+        assert studio.jobs.status.running
+        assert [entry.published for entry in studio.history.entries(fresh=True)].count(True) == 1
+        assert client.get("pgu/runs/shown/animation.gif").status_code == 200
+        for path in ("private/animation.gif", "shown/settings.yaml", "shown/run.zip"):
+            assert client.get(f"pgu/runs/{path}").status_code == 404
+        assert client.post("gradio_api/upload", files={"files": b"x"}).status_code == 403
+
+        assert client.post("pgu/sign-in", data={"key": "a guess"}).status_code == 403
+        with (data_folder() / "keys.txt").open("a", encoding="utf-8") as keys:
+            keys.write("a colleague their-own-long-key\r\n")
+        client.post("pgu/sign-in", data={"key": "their-own-long-key"})
+        assert client.get("pgu/runs/private/settings.yaml").status_code == 200
+        (data_folder() / "keys.txt").write_text("owner another\n")
+        assert client.get("pgu/runs/private/settings.yaml").status_code == 404
+
+
+def test_on_a_space_only_the_owner_and_named_users_are_trusted(studio, monkeypatch):
+    space = {
+        "SPACE_ID": "Maker/pgu",
+        "SYSTEM": "spaces",
+        "SPACE_AUTHOR_NAME": "Maker",
+        "PGU_USERS": "a, b",
+    }
+    for name, value in (space | {"OAUTH_CLIENT_ID": "id", "ACCELERATOR": "cpu-basic"}).items():
+        monkeypatch.setenv(name, value)
+    for name in ("OAUTH_CLIENT_ID", "OAUTH_CLIENT_SECRET", "OAUTH_SCOPES"):
+        monkeypatch.setattr(f"gradio.oauth.{name}", "id")
+    monkeypatch.setattr("gradio.oauth.OPENID_PROVIDER_URL", "http://127.0.0.1")
+    stored(studio)
+
+    def status(user, secret="id", seconds=60):
+        info = {"userinfo": {"preferred_username": user}, "expires_at": time.time() + seconds}
+        signer = itsdangerous.TimestampSigner(hashlib.sha256(f"{secret}-v4".encode()).hexdigest())
+        cookie = signer.sign(base64.b64encode(json.dumps({"oauth_info": info}).encode())).decode()
+        return client.get(
+            "pgu/runs/private/settings.yaml", headers={"cookie": f"session={cookie}"}
+        ).status_code
+
+    with served(studio) as (_, client):
+        assert [status(user) for user in ("maker", "b", "c", "")] == [200, 200, 404, 404]
+        assert status("maker", secret="other") == status("maker", seconds=-1) == 404
+    assert opening_preset() == "demo-golf-ball"
+    monkeypatch.setenv("ACCELERATOR", "t4-small")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert opening_preset() == "sd14-golf-ball-quick"
+
+
+def test_a_visitor_watches_what_is_published_and_runs_their_own_demo(browser, studio, monkeypatch):
+    monkeypatch.setenv("PGU_SHARED", "1")
+    monkeypatch.setattr(visitors, "SETTINGS", [*QUICK_LINES, "defences=[none]"])
+    stored(studio)
+    with served(studio) as (server, _), browser.new_context() as context:
+        page = context.new_page()
+        page.goto(server.local_url)
+        expect(page.locator(".pgu-show")).to_have_attribute("data-run", "shown")
+        expect(page.get_by_role("tab")).to_have_count(0)
+        click(page, "Run the demo for me")
+        expect(page.locator("#visiting")).to_contain_text("Your demo is running")
+        others = [Viewer(str(n), False) for n in range(visitors.QUEUE)]
+        for other in others[1:]:
+            studio.visitors.join(other)
+        with pytest.raises(Refusal, match="queue is full"):
+            studio.visitors.join(others[0])
+        for other in others:
+            studio.visitors.leave(other)
+        expect(page.locator(".pgu-show")).to_contain_text("other things: apple")
+        expect(page.locator("#visiting")).not_to_contain_text("Your demo")
+        photograph(page, "visitor")
+        assert [entry.name for entry in studio.history.entries(others[0], fresh=True)] == ["shown"]
+        click(page, "Delete my runs")
+        expect(page.locator(".pgu-show")).to_have_attribute("data-run", "shown")
+
+        page.get_by_text("Sign in", exact=True).click()
+        page.get_by_label("Your key").fill((data_folder() / "keys.txt").read_text().split()[1])
+        click(page, "Sign in with this key")
+        expect(page.get_by_role("button", name="Run the whole demo")).to_be_visible()
+    assert len(studio.history.entries(fresh=True)) == 2
