@@ -59,6 +59,9 @@ def run_again(desk: Desk, name: str) -> None:
 
 def resume(desk: Desk, name: str) -> None:
     stored = desk.history.open(name)
+    failed = any(cell.error for cell in getattr(stored.result, "cells", ()))
+    if stored.result.status == "done" and not failed:
+        raise Refusal("This run has finished, so there is nothing to resume.")
     desk.history.require_room()
     out = stored.folder.path
     desk.start("Resume", lambda monitor: _run(stored.kind, stored.settings, out, monitor))

@@ -15,7 +15,7 @@ def _label(cell: Cell) -> str:
 
 
 def revival_map(result: SweepResult, run: str) -> go.Figure:
-    """The earlier the concept comes back, the darker the cell. One with no clear case is blank."""
+    """The earlier the concept comes back, the darker the cell. One with no clear case is grey."""
 
     def column(cell: Cell) -> str:
         return cell.condition + "<br>(fresh)" * cell.confirms
@@ -47,14 +47,18 @@ def revival_map(result: SweepResult, run: str) -> go.Figure:
     chart.update_xaxes(tickvals=list(range(len(columns))), ticktext=columns, **plain)
     chart.update_xaxes(range=[-0.5, len(columns) - 0.5])
     chart.update_yaxes(tickvals=list(range(len(rows))), ticktext=list(map(text, rows)), **plain)
-    return chart.update_yaxes(range=[len(rows) - 0.5, -0.5]).update_layout(showlegend=False)
+    return chart.update_yaxes(range=[len(rows) - 0.5, -0.5]).update_layout(
+        showlegend=False, plot_bgcolor="#eceef1"
+    )
 
 
 def trade_off(result: SweepResult, run: str) -> go.Figure:
     """Protection against utility, a point a setting. The best corner is the top right."""
     traces = [
         go.Scatter(
-            x=[each.utility for each in own], y=[1 - each.peak for each in own], name=defence,
+            x=[each.utility for each in own], y=[1 - each.peak for each in own],
+            name="undefended" if defence == "none" else defence,
+
             mode="markers", marker={"size": 14, "color": colour, "opacity": 0.8, "symbol": symbol},
             text=[text(each.name) for each in own],
             customdata=[point(run, each.cells[0].name, each.cells[0].peak_stage) for each in own],
