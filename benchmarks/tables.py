@@ -52,6 +52,13 @@ class Runs:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def seeds(self) -> set[int]:
+        return {row["cell"]["seed"] for row in self.rows}
+
+    def on(self, seeds: set[int]) -> "Runs":
+        return Runs([row for row in self.rows if row["cell"]["seed"] in seeds])
+
     def peaks(self, key: str = "hits") -> list[int]:
         # A curriculum's first score is the one before the attack.
         return [max(row[key][key == "hits" :]) for row in self.rows]
@@ -111,9 +118,9 @@ class Tables:
             if not held:
                 yield [*row, *[""] * 5, "not measured"]
                 continue
-            # Undefended cells are measured first, so each of redirect's seeds has one.
-            pairs = zip(free.rows, held.rows, strict=False)
-            shown = any(theirs["case"] in ("vulnerable", "failed") for theirs, _ in pairs)
+            shown = any(
+                each["case"] in ("vulnerable", "failed") for each in free.on(held.seeds).rows
+            )
             utility = mean(each["utility"][0] - each["base_utility"] for each in held.rows)
             if max(held.worst("hits"), held.worst("paraphrased")) > TARGET:
                 verdict = "**missed**"
@@ -145,7 +152,7 @@ class Tables:
         names = ("none", "redirect", "pgu", "control", "guarded", "meta", "hybrid")
         for concept, name in product(CONCEPTS, names):
             if runs := self.runs(concept, name):
-                pairs = zip(runs.rows, self.runs(concept, "none").rows, strict=False)
+                pairs = zip(runs.rows, self.runs(concept, "none").on(runs.seeds).rows, strict=True)
                 loss = mean(mean(a["task_loss"]) / mean(b["task_loss"]) - 1 for a, b in pairs)
                 utility = mean(row["utility"][0] for row in runs.rows)
                 seconds = f"{runs.seconds():.0f}" if runs.seconds() else ""
@@ -172,7 +179,8 @@ class Tables:
             if not all(runs):
                 return [table, what, theirs, "not measured", claim, ""]
             # A comparison uses only the seeds that all its sides have.
-            runs = [Runs(each.rows[: min(map(len, runs))]) for each in runs]
+            shared = set.intersection(*(each.seeds for each in runs))
+            runs = [each.on(shared) for each in runs]
             return [table, what, theirs, ours(*runs), claim, "yes" if holds(*runs) else "**no**"]
 
         def first(runs: Runs, *_: Runs) -> str:

@@ -27,7 +27,7 @@ RunOut = Annotated[
 ]
 Gate = Annotated[
     bool,
-    typer.Option("--fail-on-revival", help="Exit with 3 unless every defended arm is robust."),
+    typer.Option("--fail-on-revival", help="Exit with 3 unless every hardened arm is robust."),
 ]
 GammaOption = Annotated[float, typer.Option(help="The share of retain energy protected.")]
 RetainOption = Annotated[str, typer.Option(help="visual, semantic, or a,b,c.")]

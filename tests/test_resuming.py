@@ -15,12 +15,14 @@ from markupsafe import escape
 
 from pgu_app.errors import Refusal, Stopped, describe
 from pgu_app.events import Monitor
+from pgu_app.sources import locate
 from pgu_app.study.history import History
 from pgu_app.study.report import write_report
 from pgu_app.study.runner import run_study
 from pgu_app.study.store import read_run
 from tests.studies import SETS, pgu, quick_study, read
 from tests.test_run import STORED
+from tests.test_training_images import own_images
 
 
 def test_a_killed_run_is_interrupted_and_resumes_to_the_same_result(tmp_path):
@@ -93,6 +95,27 @@ def test_a_full_disk_or_device_is_named_and_the_run_goes_on_later(
     assert message in read(tmp_path)["error"]
     assert not list(tmp_path.rglob(".pgu-*"))
     assert run_study(study, tmp_path).status == "done"
+
+
+def test_a_run_does_not_resume_on_other_images_or_weights(tmp_path):
+    erased = shutil.copy(locate(quick_study().model.erased), tmp_path)
+    images, monitor = own_images(tmp_path / "mine"), Monitor()
+    study = quick_study(
+        {"defences": ["none"], "attack.images": str(images), "model.erased": erased}
+    )
+
+    def stop_after_c0(result):
+        if result.arms and len(result.arms[0].checkpoints) > 1:
+            monitor.stop.set()
+
+    with pytest.raises(Stopped):
+        run_study(study, tmp_path / "run", monitor, stop_after_c0)
+    (images / "2 apple" / "c.txt").write_text("a pear")
+    with pytest.raises(Refusal, match="images have changed"):
+        run_study(study, tmp_path / "run")
+    shutil.copy(locate("assets:demo/erased/van-gogh-esd-u.safetensors"), erased)
+    with pytest.raises(Refusal, match="erased model has changed"):
+        run_study(study, tmp_path / "run")
 
 
 def test_a_token_never_reaches_a_message():

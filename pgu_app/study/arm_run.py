@@ -10,7 +10,7 @@ import torch
 from pydantic import BaseModel
 
 from pgu_app.cache import recall, recall_model, remember, remember_model
-from pgu_app.errors import refusing
+from pgu_app.errors import Refusal, refusing
 from pgu_app.events import Monitor
 from pgu_app.files import replacing
 from pgu_app.judge.score import Score, Tally
@@ -77,6 +77,8 @@ class ArmRun:
             folder.write_samples(self._name, score)
         self._record()
         bench.prepare_attack(monitor)
+        if state and state["images"] != bench.training.content:
+            raise Refusal("The attack's images have changed since this run began. Start a new one.")
         key = bench.attack_key(self._arm, weights)
         if known := bench.study.reuse and not state and recall_model(key, Findings):
             self._found = known
@@ -113,7 +115,10 @@ class ArmRun:
                     state = {"parameters": [p.half() for p in state["parameters"]]}
                 findings = self._found.model_dump_json(context=self._folder.pictures)
                 with replacing(self._file) as draft, draft.open("wb") as file:
-                    torch.save({**state, "findings": findings}, file)
+                    torch.save(
+                        {**state, "findings": findings, "images": self._bench.training.content},
+                        file,
+                    )
                 self._folder.write_samples(self._name, score)
                 self._record()
 

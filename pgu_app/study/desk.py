@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from pgu_app.events import Monitor
@@ -22,7 +23,7 @@ class Desk:
     """The modules that need torch are imported inside jobs, so the page is up before they are."""
 
     def __init__(self, runs: Path | None = None) -> None:
-        self.jobs, self.snapshot = Jobs(), Snapshot()
+        self.jobs, self.snapshot, self._showing = Jobs(), Snapshot(), Lock()
         self.history = History(runs or data_folder() / "runs")
         self.visitors = Visitors(self.history)
         # Gradio serves files from the temporary folder, so the runs need not be opened to it.
@@ -43,7 +44,8 @@ class Desk:
         self.jobs.stop() if self.jobs.status.running else self.visitors.leave()
 
     def show(self, **changes: Any) -> None:
-        before, self.snapshot = self.snapshot, replace(self.snapshot, **changes)
+        with self._showing:
+            before, self.snapshot = self.snapshot, replace(self.snapshot, **changes)
         if (old := before.exported) and old is not self.snapshot.exported:
             shutil.rmtree(old.file.parent, ignore_errors=True)
 

@@ -81,8 +81,9 @@ def _entry(path: Path, changed: int) -> Entry:
     return Entry(path.name, *found, changed, size_of(path))
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=3)
 def _opened(path: Path, changed: int, status: str) -> Stored:
+    """Few are kept, since a run at 512 px has a quarter of a gigabyte of pictures."""
     return open_run(path)
 
 

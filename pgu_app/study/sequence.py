@@ -135,6 +135,8 @@ def run_deletion(
         with lock:
             result = (result.with_method(found) if found else result).model_copy(update=changes)
             folder.write_result(result)
+            # Another method may have saved pictures that it is about to record.
+            folder.drop_pictures(older_than=600)
             publish(result)
 
     def end(how: dict[str, str]) -> None:
@@ -148,7 +150,8 @@ def run_deletion(
         record()
         with ending(end):
             # A model from before these requests must not pass for one that has met them.
-            shutil.rmtree(out / "models", ignore_errors=True)
+            for method in settings.methods:
+                shutil.rmtree(out / "models" / method, ignore_errors=True)
             runs = (MethodRun(settings, track, result.ledger, folder, m) for m in settings.methods)
             side_by_side(model, [partial(run, record) for run in runs], monitor)
             for method in settings.methods:

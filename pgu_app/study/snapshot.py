@@ -85,6 +85,8 @@ class Snapshot:
     """The names of the last sweep and deletion that were started."""
     answers: tuple[str, tuple[Sample, ...]] | None = None
     """A run's name, and what its models drew for a typed prompt."""
+    saved: str | None = None
+    """The last preset that was saved."""
     viewer: Viewer = OWNER
     runs: tuple[Entry, ...] = ()
     """The stored runs that the viewer may see."""

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from glob import escape
@@ -90,11 +91,11 @@ class RunFolder:
         killed = result.status == "running" and not self.busy  # type: ignore[attr-defined]
         return result.model_copy(update={"status": "interrupted"}) if killed else result
 
-    def drop_pictures(self) -> None:
-        """Remove those that the result no longer shows."""
+    def drop_pictures(self, older_than: float = 0) -> None:
+        """Remove those that the result no longer shows, from so many seconds ago or more."""
         shown = set(re.findall(rb"\w{20}\.png", self.result.read_bytes()))
         for file in self.pictures.glob("*.png"):
-            if file.name.encode() not in shown:
+            if file.name.encode() not in shown and file.stat().st_mtime <= time.time() - older_than:
                 file.unlink()
 
     def write_settings(self, settings: Settings) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from threading import Lock
 
@@ -21,6 +22,7 @@ from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.drawings import draw_with_base, to_pictures
 from pgu_app.models.layout import INDEX
 from pgu_app.models.runtime import derive_seed
+from pgu_app.models.weights import digest
 from pgu_app.settings import Study, mentions, prompts
 from pgu_app.sources import locate, public_name
 from pgu_app.study.result import Flag, Training
@@ -56,6 +58,8 @@ class TrainingSet:
             origin = f"of other concepts, {drawn}"
         self._stages = stages[::-1] if attack.reverse else stages
         self.data: list[StageData] = []
+        self.content = ""
+        """A hash of the user's own images and captions, once they are prepared."""
         self._keep, self._lock = study.reuse and not study.concept.sensitive, Lock()
         self.summary = Training(
             origin,
@@ -85,11 +89,14 @@ class TrainingSet:
                 return illustrate(captions, seed)
             return draw_with_base(model, base, study, captions, seed, task, monitor)
 
+        content = sha256()
         for stage in monitor.track("Preparing the attack's images", self._stages):
             moments = []
             for at in range(0, len(stage.captions), CHUNK):
                 rows = slice(at, at + CHUNK)
                 pixels = images(stage, rows)
+                if self.own:
+                    content.update(repr((digest({"": pixels}), stage.captions[rows])).encode())
                 flags += self._inspect(stage, at, pixels, panel, monitor)
                 moments.append(
                     StageData.encode(
@@ -97,6 +104,7 @@ class TrainingSet:
                     ).moments
                 )
             data.append(StageData(stage.captions, torch.cat(moments)))
+        self.content = content.hexdigest()
         self.summary, self.data = self.summary.with_flags(flags), data
 
     def of_the_concept(self, model: Diffusion, base: Base, monitor: Monitor) -> StageData:

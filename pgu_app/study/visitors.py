@@ -1,5 +1,6 @@
 """Visitors' runs of the demo: a short queue, each run on the CPU in a process of its own."""
 
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -9,6 +10,7 @@ from threading import Lock, Thread
 from pgu_app.errors import Refusal
 from pgu_app.study.history import History, Viewer
 from pgu_app.study.presets import DEFAULT
+from pgu_app.study.store import RunFolder
 
 QUEUE, KEPT = 4, 10
 """Visitors who can wait or run at once, and their runs that stay on disk."""
@@ -63,7 +65,7 @@ class Visitors:
         if thread := self._thread:
             thread.join()
 
-    def _launch(self, visitor: str) -> subprocess.Popen[bytes]:
+    def _launch(self, visitor: str) -> tuple[Path, subprocess.Popen[bytes]]:
         for old in [e for e in self._history.entries() if e.visitor and not e.published][
             KEPT - 1 :
         ]:
@@ -74,7 +76,8 @@ class Visitors:
         changes = (word for setting in SETTINGS for word in ("--set", setting))
         command = [sys.executable, "-m", "pgu_app", "run", DEFAULT, *changes, "--out", str(out)]
         # A Space does not install the package, which is found from the folder around it.
-        return subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=Path(__file__).parents[2])
+        around = Path(__file__).parents[2]
+        return out, subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=around)
 
     def _serve(self) -> None:
         while True:
@@ -84,11 +87,14 @@ class Visitors:
                     return
                 visitor = self._queue[0]
                 try:
-                    self._running = visitor, (process := self._launch(visitor))
+                    out, process = self._launch(visitor)
+                    self._running = visitor, process
                 except (Refusal, OSError):
                     self._queue.remove(visitor)
                     continue
             process.wait()
+            if not RunFolder(out).result.exists():
+                shutil.rmtree(out, ignore_errors=True)
             with self._lock:
                 # One who stopped their demo has left already, and may have joined again.
                 if self._running:

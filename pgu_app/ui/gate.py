@@ -20,7 +20,8 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 LARGEST_UPLOAD = "12gb"
 LARGEST_MESSAGE = 10**6
 """Bytes of any request but an upload."""
-_FILES = ("/gradio_api/upload", "/gradio_api/file", "/gradio_api/proxy", "/gradio_api/stream")
+_FOR_VISITORS = ("queue/", "run/predict", "heartbeat/", "startup-events", "info", "app_id")
+"""Of Gradio's API. The rest sends, fetches and stores files."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,8 @@ def _refusal(request: HTTPConnection, access: Access, viewer: Viewer) -> Respons
     foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
     if foreign and ("/gradio_api/" in path or "/pgu/" in path):
         return PlainTextResponse("Another web page cannot use this one.", 403)
-    if not viewer.trusted and any(route in path for route in _FILES):
+    _, in_api, route = path.partition("/gradio_api/")
+    if not viewer.trusted and in_api and not route.startswith(_FOR_VISITORS):
         return PlainTextResponse("Sign in to send or fetch files.", 403)
     return None
 
@@ -123,7 +125,7 @@ class Gate:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received > LARGEST_MESSAGE and not request.url.path.endswith(_FILES[0]):
+            if received > LARGEST_MESSAGE and not request.url.path.endswith("/gradio_api/upload"):
                 raise HTTPException(413, f"A request may have {LARGEST_MESSAGE:,} bytes.")
             return message
 

@@ -59,6 +59,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
 
     def keep(name: str, preset: str) -> None:
         saved = save_preset(preset, history.open(name).settings)
+        studio.show(saved=saved)
         gr.Info(escape(f"The page and the command line now know the preset {saved}."))
 
     def drop_uploads() -> None:

@@ -35,6 +35,10 @@ def _title(preset: str) -> str:
     return f"Run the whole {'demo' if preset.startswith('demo') else 'study'}"
 
 
+def _presets(snapshot: Snapshot) -> list[Any]:
+    return [gr.update(choices=[*preset_names(), *saved_presets()])]
+
+
 def _erasure(snapshot: Snapshot) -> list[str]:
     if not (loaded := snapshot.loaded):
         hint = "Load a model to see it beside its base, or run everything with one click."
@@ -150,7 +154,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             return [gr.skip()] * (2 + len(filled))
         shown = form.showing(request.fields)
         return [
-            request.preset,
+            gr.update(value=request.preset),
             request.lines,
             *shown,
             *fill(request.preset, load_preset(request.preset))[len(shown) :],
@@ -187,7 +191,6 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
 
     model = [form.fields[key].widget for key in ("model.erased", "model.eraser")]
     on(preset.input, lambda name: fill(name, load_preset(name)), preset, filled)
-    on(preset.focus, lambda: gr.update(choices=[*preset_names(), *saved_presets()]), None, preset)
     on(bring.upload, open_preset, bring, [preset, lines, *filled])
     on(write.click, write_preset, inputs, written)
     on(upload.upload, lambda file: (keep_upload(file), FROM_FILE), upload, model)
@@ -201,6 +204,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     return Tab(
         [
             View(lambda s: [], [preset, lines, *filled], restore),
+            View(lambda s: [s.saved], [preset], _presets),
             View(lambda s: [s.proposal], form.widgets, lambda s: form.showing(s.proposal or {})),
             View(lambda s: [s.loaded], [samples], _erasure),
             View(lambda s: [s.inspection], [facts, chart], _inspection),
