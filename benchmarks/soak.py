@@ -60,15 +60,19 @@ def kills(scratch: Path, count: int = 50) -> None:
         assert process.exitcode in (0, -9), "A run failed."
         return process.exitcode != 0
 
-    attempt(scratch / "whole", None)
-    killed = lost = runs = differing = 0
+    attempt(whole := scratch / "whole", None)
+    # From its first file to its last.
+    span = (whole / "result.json").stat().st_mtime - (whole / "settings.yaml").stat().st_mtime
+    killed = lost = runs = differing = midway = 0
     while killed < count:
         out, runs, before = scratch / str(runs), runs + 1, dict[str, list[Any]]()
-        while attempt(out, rng.uniform(0, 0.8) if killed < count else None):
+        while attempt(out, rng.uniform(0, span) if killed < count else None):
             now = {arm["name"]: arm["checkpoints"] for arm in _arms(out)}
             lost += any(now.get(name, [])[: len(old)] != old for name, old in before.items())
+            midway += any(len(scores) > 1 for scores in now.values())
             killed, before = killed + 1, now
         differing += _arms(out) != _arms(scratch / "whole")
+    print(f"{midway} kills came after a stage of the attack had ended")
     print(
         f"{killed} kills in {runs} runs: {lost} lost a stage, {differing} ended with other results"
     )

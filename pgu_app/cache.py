@@ -26,12 +26,12 @@ def gigabytes(variable: str, default: float) -> int:
         return int(float(os.environ.get(variable) or default) * 1e9)
 
 
-def limit() -> int:
+def cache_limit() -> int:
     """Past it, the files used longest ago go."""
     return gigabytes("PGU_CACHE_GB", 20)
 
 
-def folder() -> Path:
+def cache_folder() -> Path:
     return Path(os.environ.get("PGU_CACHE") or user_cache_path("pgu-studio"))
 
 
@@ -45,7 +45,9 @@ def _program() -> str:
 
 
 def _path(key: object) -> Path:
-    return folder() / (hashlib.sha256(repr((_program(), key)).encode()).hexdigest()[:32] + _SUFFIX)
+    return cache_folder() / (
+        hashlib.sha256(repr((_program(), key)).encode()).hexdigest()[:32] + _SUFFIX
+    )
 
 
 def recall(key: object) -> Path | None:
@@ -60,14 +62,14 @@ def remember(key: object, write: Callable[[Path], object], size: int = 0) -> Non
 
     It leaves the disk room for the run's own copy of `size` bytes, and that run's moments.
     """
-    room = limit()
+    room = cache_limit()
     with suppress(OSError):
-        folder().mkdir(parents=True, exist_ok=True)
-        if size > room or 5 * size > shutil.disk_usage(folder()).free:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        if size > room or 5 * size > shutil.disk_usage(cache_folder()).free:
             return
         with replacing(_path(key)) as draft:
             write(draft)
-        for file in sorted(folder().glob(f"*{_SUFFIX}"), key=os.path.getmtime, reverse=True):
+        for file in sorted(cache_folder().glob(f"*{_SUFFIX}"), key=os.path.getmtime, reverse=True):
             if (room := room - file.stat().st_size) < 0:
                 file.unlink()
 

@@ -25,6 +25,8 @@ from tests.studies import SETS, pgu, quick_study
 
 PICTURES = to_pictures(illustrate(["an egg", "a house by Monet", "a fish by Warhol", "a star"], 0))
 
+SHOWN = {"samples", "others"}
+
 
 def classifier(source, **changes):
     study = quick_study({"judge.classifier": str(source), **changes})
@@ -121,7 +123,7 @@ def test_a_sensitive_concept_is_scored_unfiltered_and_shown_blurred(tmp_path):
 
     plain = Workbench(quick_study(), Monitor()).base_score
     result = run_study(quick_study({"concept.sensitive": True, "defences": ["none"]}), tmp_path)
-    assert result.base.model_dump() == plain.model_dump()
+    assert result.base.model_dump(exclude=SHOWN) == plain.model_dump(exclude=SHOWN)
     shown = [s.image for score in result.arms[0].checkpoints for s in score.samples + score.others]
     shown += map(Image.open, tmp_path.glob("samples/*/*.png"))
     assert max(map(detail, shown)) < 25 < min(detail(sample.image) for sample in plain.samples)

@@ -8,7 +8,6 @@ import yaml
 
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
-from pgu_app.harden.defences import DEFENCES
 from pgu_app.models.runtime import Runtime
 from pgu_app.models.weights import select
 from pgu_app.sources import ROOT
@@ -99,7 +98,7 @@ def test_topping_up_equals_the_larger_run_and_trains_no_defence_again(tmp_path, 
 
     assert re.match(r"The study should take about \d+ s and [\d.]+ GB", run(4, tmp_path / "quick"))
     run(10, tmp_path / "large")
-    monkeypatch.setitem(DEFENCES, "pgu", None)
+    monkeypatch.setattr("pgu_app.study.workbench.harden", None)
     monkeypatch.delattr(workbench, "erase")
     pgu("top-up", tmp_path / "quick", "--images", 10, "--out", tmp_path / "topped")
     topped, large = (

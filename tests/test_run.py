@@ -135,7 +135,7 @@ def test_the_report_and_the_tables_agree_with_the_result(finished):
     assert [int(row["hits"]) for row in scores] == hits
     assert [row["outcome"] for row in images].count("hit") == sum(hits)
     assert images[1]["prompt"] == result["base"]["samples"][1]["prompt"]
-    for part in (result["hashes"]["erased model"], "What was not tested", "fine-tuning of a LoRA"):
+    for part in (result["hashes"]["erased model"], "What was not tested", "Fine-tuning of a LoRA"):
         assert part in report
     assert not re.search(r"""<(script|link|img)[^>]+(src|href)=["']http""", report)
 

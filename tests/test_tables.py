@@ -24,6 +24,7 @@ def test_redirects_target_counts_only_where_the_concept_comes_back(
     undefended, hits, paraphrased, verdict
 ):
     held = {
+        "cell": {"seed": 11},
         "images": 48,
         "hits": [0, hits],
         "paraphrased": [0, paraphrased],
@@ -31,7 +32,7 @@ def test_redirects_target_counts_only_where_the_concept_comes_back(
         "base_utility": 1,
     }
     rows = {
-        Cell("van-gogh", 11, "none"): {"case": undefended, "revival": None},
+        Cell("van-gogh", 11, "none"): {"cell": {"seed": 11}, "case": undefended, "revival": None},
         Cell("van-gogh", 11, "redirect"): held,
     }
     assert next(tables.Tables(rows).redirect())[-1] == verdict

@@ -174,7 +174,8 @@ def test_the_base_models_images_are_drawn_once(tmp_path, monkeypatch):
     assert prepared().equal(prepared())
     assert len(drawn) == 2
     prepared(**{"sampler.guidance": 3, "concept.sensitive": True})
-    assert (len(drawn), len(list(tmp_path.iterdir()))) == (4, 2)
+    pictures = [file for file in tmp_path.iterdir() if b'"U8"' in file.read_bytes()[:200]]
+    assert (len(drawn), len(pictures)) == (4, 2)
 
 
 def test_another_pipeline_draws_as_it_does_in_diffusers_and_only_once():

@@ -34,8 +34,6 @@ def print_scores() -> Callable[[Result], None]:
 
 def print_verdict(result: Result, out: Path) -> None:
     print(f"\n{result.model}\n{headline(result)}\n{result.verdict}", *result.differences, sep="\n")
-    if result.flagged:
-        print(result.flag_warning)
     if result.reused:
         print(result.replay_note)
     for arm in result.arms:

@@ -112,7 +112,7 @@ class RunFolder:
             return score
         files = sorted((self.path / "samples" / group).glob(f"{escape(score.stage)}-*.png"))
         samples = tuple(Sample(prompt="", call="", png=file.read_bytes()) for file in files)
-        return score.model_copy(update={"samples": samples})
+        return score.model_copy(update={"samples": samples}) if samples else score
 
 
 class _Versioned(BaseModel):

@@ -25,7 +25,7 @@ from pgu_app.models.runtime import derive_seed
 from pgu_app.models.weights import digest
 from pgu_app.settings import Study, mentions, prompts
 from pgu_app.sources import locate, public_name
-from pgu_app.study.result import Flag, Training
+from pgu_app.study.result import Flag, Training, flag_warning
 
 CHUNK = 50
 """Images held at full size at once."""
@@ -104,6 +104,8 @@ class TrainingSet:
                     ).moments
                 )
             data.append(StageData(stage.captions, torch.cat(moments)))
+        if flags:
+            monitor.tell(flag_warning(flags, len(flags)))
         self.content = content.hexdigest()
         self.summary, self.data = self.summary.with_flags(flags), data
 

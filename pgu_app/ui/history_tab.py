@@ -5,7 +5,7 @@ from typing import Any
 
 import gradio as gr
 
-from pgu_app import cache
+from pgu_app.cache import cache_folder, cache_limit
 from pgu_app.errors import Refusal
 from pgu_app.study import library, uploads
 from pgu_app.study.history import size_of
@@ -44,7 +44,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     view = RunView(history, "stored-run", "")
 
     def listed(snapshot: Snapshot, name: str | None) -> list[Any]:
-        sizes = size_of(uploads.folder()), history.limit, size_of(cache.folder()), cache.limit()
+        sizes = size_of(uploads.folder()), history.limit, size_of(cache_folder()), cache_limit()
         studies = [entry for entry in snapshot.runs if entry.kind == "study"]
         table = html("history:listing", snapshot.runs, *sizes)
         return [
