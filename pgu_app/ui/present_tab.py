@@ -33,7 +33,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         stop = gr.Button("Stop my demo")
         forget = gr.Button("Delete my runs")
         if on_a_space() and os.environ.get("OAUTH_CLIENT_ID"):
-            gr.LoginButton()
+            gr.LoginButton(icon=None)
     with gr.Column(elem_id="presentation"):
         show = panel()
         with gr.Row(equal_height=True) as asking:
