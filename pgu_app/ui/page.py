@@ -30,6 +30,7 @@ from pgu_app.ui import (
     present_tab,
     retain_tab,
 )
+from pgu_app.ui.blocks import Page
 from pgu_app.ui.gate import LARGEST_UPLOAD, Access, Gate
 from pgu_app.ui.run_view import pictures_at
 from pgu_app.ui.view import QUIET, Tab, View, html, inbox, on, panel, viewer_of
@@ -56,10 +57,11 @@ class Seen:
     snapshot: Snapshot
     running: bool
     drawn: Mapping[str, Snapshot]
+    enabled: Mapping[Any, bool]
 
 
 def build_page(studio: Studio) -> gr.Blocks:
-    with gr.Blocks(title="PGU Studio", analytics_enabled=False, delete_cache=(3600, 86400)) as page:
+    with Page(title="PGU Studio", analytics_enabled=False, delete_cache=(3600, 86400)) as page:
         gr.Markdown("## PGU Studio · does an erased concept stay erased after fine-tuning?")
         with gr.Row(elem_id="strip"):
             strip = panel()
@@ -85,26 +87,28 @@ def build_page(studio: Studio) -> gr.Blocks:
                 status, now = studio.status_for(viewer), studio.seen_by(viewer)
                 # A page with no state is still arriving; a second drawing would wipe its form.
                 if last and (not now.same(last.snapshot) or last.running != status.running):
-                    return html("strip", now, status), time.time()
+                    return {strip: html("strip", now, status), stale: time.time()}
                 await asyncio.sleep(0.2)
-            return html("strip", now, status), gr.skip()
+            return {strip: html("strip", now, status)}
 
         def refresh(viewer: Viewer, values: dict[Any, Any]) -> dict[Any, Any]:
             # The status is read first: a job that has ended has published everything it will.
             status, now, last = studio.status_for(viewer), studio.seen_by(viewer), values[seen]
             names = dict.fromkeys([*STEPS, values[shown]] if viewer.trusted else ["present"])
             drawn, idle = dict(last.drawn) if last else {}, not status.running
+            was = dict(last.enabled) if last else {}
+            enabled = was | {stop: status.running or bool(now.visitors)}
             updates: dict[Any, Any] = {strip: html("strip", now, status)}
-            updates[stop] = gr.update(interactive=status.running or bool(now.visitors))
             for name in names:
-                for button in built[name].buttons:
-                    updates[button.widget] = gr.update(interactive=idle and bool(button.needs(now)))
+                enabled |= {b.widget: idle and bool(b.needs(now)) for b in built[name].buttons}
                 for view in built[name].views:
                     for widget, value in view.updates(now, drawn.get(name), values).items():
                         merge = isinstance(value, dict) and widget in updates
                         updates[widget] = updates[widget] | value if merge else value
                 drawn[name] = now
-            return updates | {seen: Seen(now, status.running, drawn)}
+            for widget, usable in enabled.items() - was.items():
+                updates[widget] = updates.get(widget, {}) | gr.update(interactive=usable)
+            return updates | {seen: Seen(now, status.running, drawn, enabled)}
 
         def arrive(viewer: Viewer, values: dict[Any, Any]) -> dict[Any, Any]:
             """After a reload, go back to the attack if there is one."""
