@@ -159,6 +159,7 @@ def test_the_stable_diffusion_track_deletes_a_planted_copy(tmp_path):
 
 def test_images_are_dropped_on_the_page_and_a_later_request_joins_them(page, studio, tmp_path):
     open_tab(page, "Delete images")
+    expect(page.locator("#deletion")).to_contain_text("The demo needs no files")
     click(page, "Your own images")
     page.get_by_label("Deletion settings").fill("\n".join(f"{k}={v}" for k, v in QUICK.items()))
     for names in (["01.png", "02.png"], ["03.png"]):

@@ -125,6 +125,7 @@ def overlay_chart(runs: Mapping[str, Result]) -> go.Figure:
             "ticktext": ticks,
             "range": span,
             "tickfont": {"size": 11},
+            "ticklabeloverflow": "allow",
         },
         yaxis={"title": {"text": f"Images judged {concepts}"}, "range": [-0.03, 1.04]},
     )
