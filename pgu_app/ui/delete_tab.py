@@ -25,10 +25,11 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             value=DEFAULT_DELETION,
             label="Deletion preset",
             allow_custom_value=True,
+            min_width=240,
         )
         ledger = gr.Dropdown(
             [NEW], value="", label="Sequence", allow_custom_value=True, interactive=True,
-            info="An earlier one goes on with its own model and settings.",
+            info="An earlier one goes on with its own model and settings.", min_width=240,
         )  # fmt: skip
     purpose = gr.HTML(html("purpose", first.description), padding=False)
     with gr.Accordion("Your own images, methods and settings", open=False):

@@ -19,7 +19,9 @@ from pgu_app.ui.view import Button, Tab, View, html, inbox, on, panel, run_choic
 def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     history, listing, opened = studio.history, panel("runs"), inbox("opened")
     with gr.Row():
-        chosen = gr.Dropdown([], label="Open", allow_custom_value=True, interactive=True)
+        chosen = gr.Dropdown(
+            [], label="Open", allow_custom_value=True, interactive=True, min_width=240
+        )
         others = gr.Dropdown(
             [],
             value=[],
@@ -27,6 +29,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             multiselect=True,
             allow_custom_value=True,
             interactive=True,
+            min_width=240,
         )
     with gr.Row():
         resume, again, publish, withdraw = (

@@ -34,6 +34,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         forget = gr.Button("Delete my runs")
         if on_a_space() and os.environ.get("OAUTH_CLIENT_ID"):
             gr.LoginButton(icon=None)
+    visiting = panel("visiting")
     with gr.Column(elem_id="presentation"):
         show = panel()
         with gr.Row(equal_height=True) as asking:
@@ -43,7 +44,6 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             ask = gr.Button("Ask each model", min_width=160)
         answers = panel("answers")
     chosen = gr.Dropdown([LATEST], value="", label="Run", allow_custom_value=True, interactive=True)
-    visiting = panel("visiting")
 
     def presented(snapshot: Snapshot, name: str | None) -> list[Any]:
         hint = "A run appears here as soon as it has its first pictures."
