@@ -38,10 +38,10 @@ def stored(studio):
     studio.history.publish("shown", True)
 
 
-def fire(client, function, data=None):
+def fire(client, function, session=None):
     """Call a listener as the page's own script does, and return all that comes back."""
-    values = data or [getattr(widget, "value", None) for widget in function.inputs]
-    body = {"data": values, "fn_index": function._id, "session_hash": f"s{time.time()}"}
+    values = [getattr(widget, "value", None) for widget in function.inputs]
+    body = {"data": values, "fn_index": function._id, "session_hash": session or f"s{time.time()}"}
     if not function.queue:
         return client.post("gradio_api/run/predict", json=body).text
     client.post("gradio_api/queue/join", json=body).raise_for_status()
@@ -63,6 +63,21 @@ def test_locally_no_other_page_or_name_reaches_the_app(studio):
         ):
             assert client.post("gradio_api/queue/join", json={}, headers=headers).status_code == 403
         assert client.post("gradio_api/queue/join", json={"data": ["x" * 10**6]}).status_code == 413
+
+
+def test_a_watching_page_is_sent_only_what_has_changed(studio):
+    def sent():
+        data = json.loads(fire(client, refresh, "watcher"))["data"]
+        pairs = zip(refresh.outputs, data, strict=True)
+        return {w.elem_id or w: v for w, v in pairs if v not in (None, {"__type__": "update"})}
+
+    with served(studio) as (page, client):
+        refresh, arrive = sorted(page.fns.values(), key=lambda each: len(each.outputs))[-2:]
+        fire(client, arrive, "watcher")
+        assert len(sent()) == 1
+        studio.show(estimates={"harden": "An hour."})
+        assert "An hour." in sent()["harden-estimate"]
+        assert "harden-estimate" not in sent()
 
 
 def test_no_listener_gives_a_visitor_the_owners_things(studio, monkeypatch):
