@@ -38,6 +38,7 @@ def _filled(study: Study) -> list[Any]:
 
 def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     usual = Sweep()
+    gr.Markdown("A sweep varies the study that is loaded on the Model tab.")
     with gr.Row():
         defence = gr.CheckboxGroup(ARMS[1:], label="Defences", scale=3)
         with gr.Column(scale=2):
