@@ -10,8 +10,21 @@ PATIENCE = 1000 * int(os.environ.get("PGU_PATIENCE", "120"))
 expect.set_options(timeout=PATIENCE)
 
 
+def settle(page):
+    """Two frames after a tab or an accordion first opens, Gradio resets the fields in it.
+
+    A person cannot type in that time, but Playwright can.
+    """
+    for _ in range(4):
+        page.evaluate("new Promise(requestAnimationFrame)")
+
+
 def click(page, name):
-    page.get_by_role("button", name=name).first.click(timeout=PATIENCE)
+    button = page.get_by_role("button", name=name).first
+    expect(button).to_be_visible()
+    settle(page)
+    button.click(timeout=PATIENCE)
+    settle(page)
 
 
 def type_settings(page, *lines):
@@ -42,6 +55,7 @@ def upload(page, button, file):
 
 def open_tab(page, name):
     page.get_by_role("tab", name=name).click()
+    settle(page)
 
 
 def click_point(page, point):

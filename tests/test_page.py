@@ -8,7 +8,16 @@ from pgu_app.events import Monitor
 from pgu_app.models.checkpoints import open_checkpoint
 from pgu_app.study.presets import DEFAULT, load_preset
 from tests import producers
-from tests.browsing import click, finished, photograph, plotted, type_settings, upload
+from tests.browsing import (
+    click,
+    finished,
+    open_tab,
+    photograph,
+    plotted,
+    settle,
+    type_settings,
+    upload,
+)
 from tests.studies import DEMO, QUICK_LINES, same
 from tests.test_training_images import own_images
 
@@ -76,7 +85,7 @@ def test_the_four_tabs_lead_into_one_another(page, studio):
         download.value.path().read_bytes() == (studio.snapshot.folder / "report.html").read_bytes()
     )
 
-    page.get_by_role("tab", name="3. Harden").click()
+    open_tab(page, "3. Harden")
     click(page, "Undo")
     expect(page.locator("#strip")).not_to_contain_text("hardened")
 
@@ -91,7 +100,7 @@ def test_a_model_is_erased_on_the_page_and_meets_the_other_attacks(page, studio)
     page.locator("#erasers").get_by_label("UCE").check()
     click(page, "Erase the base model")
     expect(page.locator("#strip")).to_contain_text(re.compile(r"\(uce\).*model: done", re.S))
-    page.get_by_role("tab", name="4. Attack").click()
+    open_tab(page, "4. Attack")
     for label in (
         "A LoRA",
         "Stress test",
@@ -144,6 +153,8 @@ def test_bad_settings_and_failures_name_their_cause(page, studio, tmp_path):
     expect(page.locator("#erasure")).to_contain_text("PGU cannot mend")
 
     click(page, "Next: choose what to retain")
+    expect(page.get_by_label("pearl", exact=True)).to_be_visible()
+    settle(page)
     for concept in ("ping pong ball", "pearl", "marble", "egg", "moon"):
         page.get_by_label(concept, exact=True).uncheck()
     click(page, "Next: measure these concepts")
@@ -152,7 +163,7 @@ def test_bad_settings_and_failures_name_their_cause(page, studio, tmp_path):
     click(page, "Next: measure these concepts")
     expect(page.get_by_text("'Golf balls' names the erased concept")).to_be_visible()
 
-    page.get_by_role("tab", name="1. Model").click()
+    open_tab(page, "1. Model")
     page.get_by_label("Preset").click()
     page.get_by_role("option", name="demo-van-gogh").click()
     expect(page.get_by_label("Erased model")).to_have_value(re.compile("van-gogh"))
@@ -194,7 +205,7 @@ def test_a_practitioners_own_file_concept_and_images(page, studio, tmp_path):
     expect(page.locator("#checks .pgu-good")).to_have_count(5)
     photograph(page, "own")
 
-    page.get_by_role("tab", name="4. Attack").click()
+    open_tab(page, "4. Attack")
     expect(page.locator("#attack-estimate")).to_contain_text("should take about")
     (folder := own_images(tmp_path / "mine")).joinpath("2 apple/c.txt").write_text("<i>moon</i>")
     upload(page, "Upload a zip", shutil.make_archive(folder, "zip", folder))
@@ -206,6 +217,6 @@ def test_a_practitioners_own_file_concept_and_images(page, studio, tmp_path):
     photograph(page, "images")
     page.reload()
     expect(page.locator("#attack-chart .js-plotly-plot")).to_be_visible()
-    page.get_by_role("tab", name="1. Model").click()
+    open_tab(page, "1. Model")
     click(page, "Your own concept")
     expect(page.get_by_label("Erased concept")).to_have_value("moon")
