@@ -95,16 +95,17 @@ def sweep(
     overrides: Overrides = None,
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,
 ) -> None:
-    """Run the grid that the preset's sweep section gives, and confirm its best setting."""
+    """Run the grid in a study's or a deletion's sweep section, and confirm its best setting."""
+    from pgu_app.study.presets import load_settings, parse_override
     from pgu_app.study.printing import print_cells, print_sweep
     from pgu_app.terminal import watched
 
     with watched() as monitor:
-        study = _study(preset, overrides)
+        settings = load_settings(preset, map(parse_override, overrides or []))
         load_engine()
         from pgu_app.study.sweep import run_sweep
 
-        result = run_sweep(study, out, monitor, print_cells(), scheduler)
+        result = run_sweep(settings, out, monitor, print_cells(), scheduler)
         print_sweep(result, out)
         if failed := [cell for cell in result.cells if cell.error]:
             raise Refusal(

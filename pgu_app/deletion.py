@@ -1,10 +1,19 @@
 """The typed settings of a sequence of image deletions."""
 
-from typing import Annotated, Literal, Self
+from fractions import Fraction
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
-from pgu_app.settings import Rate, Sampler, Settings, Some, Text, Weight
+from pgu_app.settings import Concepts, Rate, Sampler, Settings, Some, Text, Weight
+from pgu_app.sources import public_name
 
 Method = Literal[
     "siss",
@@ -30,6 +39,20 @@ TITLES: dict[Method, str] = {
 }
 Share = Annotated[float, Field(gt=0, lt=1)]
 Timestep = Annotated[int, Field(ge=0, le=999)]
+_OTHERS = (
+    "dog", "red car", "lighthouse", "pizza", "violin", "sunflower", "steam train", "parrot",
+    "waterfall", "teapot", "bicycle", "zebra", "chessboard", "hot air balloon", "sofa", "goldfish",
+)  # fmt: skip
+
+
+def _fraction(value: Any) -> Any:
+    try:
+        return float(Fraction(value)) if isinstance(value, str) and "/" in value else value
+    except (ValueError, ArithmeticError):
+        raise ValueError(f"give a number or a fraction such as 4/255, not {value!r}") from None
+
+
+Epsilon = Annotated[float, Field(ge=0, le=1), BeforeValidator(_fraction)]
 
 
 class Training(Settings):
@@ -59,7 +82,7 @@ class Siss(Settings):
 
 class Lasting(Settings):
     steps: PositiveInt = 8
-    epsilon: Annotated[float, Field(ge=0, le=1)] = 4 / 255
+    epsilon: Epsilon = 4 / 255
     """On a pixel scale of 0 to 1."""
 
 
@@ -102,6 +125,24 @@ class Prompted(Settings):
     images: Annotated[int, Field(ge=4)] = 128
     samples: PositiveInt = 8
     sampler: Sampler = Sampler(steps=50)
+    others: Concepts = tuple(f"a photo of a {subject}" for subject in _OTHERS)
+
+    @model_validator(mode="after")
+    def _can_be_confused(self) -> Self:
+        if len(self.others) < 2:
+            raise ValueError("give at least two different prompts in others")
+        return self
+
+
+class Axes(Settings):
+    """Of `pgu sweep`, besides the methods. An empty one has the preset's own value."""
+
+    j: tuple[PositiveInt, ...] = ()
+    epsilon: tuple[Epsilon, ...] = ()
+    c: tuple[Rate, ...] = ()
+    lr: tuple[Rate, ...] = ()
+    seed: tuple[NonNegativeInt, ...] = ()
+    confirm: NonNegativeInt = 2
 
 
 class Deletion(Settings):
@@ -127,3 +168,9 @@ class Deletion(Settings):
     recovery: Recovery = Recovery()
     quality: Quality = Quality()
     prompted: Prompted = Prompted()
+    sweep: Axes = Axes()
+
+    @property
+    def label(self) -> str:
+        demo = self.model.startswith("assets:demo/faces")
+        return "Demo model of small faces" if demo else public_name(self.model)

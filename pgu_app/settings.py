@@ -96,6 +96,12 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise Refusal(" ".join(dict.fromkeys(map(_explain, error.errors())))) from None
 
+    def with_values(self, values: Mapping[str, Any]) -> Self:
+        data = self.model_dump()
+        for key, value in values.items():
+            data = with_value(data, key, value)
+        return self.parse(data)
+
 
 def _explain(problem: Any) -> str:
     where = ".".join(map(str, problem["loc"]))
@@ -415,12 +421,6 @@ class Study(Settings):
 
     def with_arms(self, *arms: Arm) -> "Study":
         return Study.parse({**dict(self), "defences": arms})
-
-    def with_values(self, values: Mapping[str, Any]) -> "Study":
-        data = self.model_dump()
-        for key, value in values.items():
-            data = with_value(data, key, value)
-        return Study.parse(data)
 
     def topped_up(self, images: int) -> "Study":
         if images <= self.judge.images:

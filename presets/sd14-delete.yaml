@@ -9,3 +9,4 @@ siss: {c: 750}
 watch: {noises: 1}
 baselines: {erasediff_eta: 1.0e-2, retrack_weight: 0.5}
 recovery: {seeds: 1}
+quality: {images: 128}

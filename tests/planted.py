@@ -50,4 +50,7 @@ def plant(folder):
         "training": {"steps": 20, "batch": 4, "accumulate": 1, "lr": 3e-4},
         "siss": {"c": 0.5, "relative": True},
         "prompted": {"images": 24, "sampler": {"steps": 4, "guidance": 1.0, "batch": 24}},
+        "prompted.others": [f"a photo of a {name}" for name in ("house", "tree", "fish", "apple")],
+        "recovery.encoder": "pixels",
+        "quality.images": 8,
     }

@@ -13,39 +13,20 @@ from safetensors.torch import load_file
 from scipy.linalg import sqrtm
 from torchvision.transforms.functional import to_pil_image
 
+from pgu_app.delete.bystanders import Bystanders
 from pgu_app.delete.quality import Frechet
 from pgu_app.delete.similarity import Encoder
 from pgu_app.demo.faces import draw_faces
 from pgu_app.errors import Stopped
 from pgu_app.events import Monitor
-from pgu_app.sources import locate
+from pgu_app.study import library
 from pgu_app.study.presets import load_deletion
+from pgu_app.study.requests import load_model
 from pgu_app.study.sequence import run_deletion
 from tests.browsing import click, click_point, open_tab, photograph
+from tests.deletions import FACES, QUICK_LINES, folder_of, settings
 from tests.planted import plant
-from tests.studies import pgu, read, same
-
-FACES = locate("assets:demo/faces")
-QUICK = {
-    "training.steps": 2,
-    "lasting.steps": 1,
-    "watch": {"steps": 1, "rounds": 1, "noises": 1},
-    "recovery": {"steps": 4, "encoder": "pixels", "seeds": 2, "timesteps": [200], "retained": 8},
-    "quality": {"images": 8, "steps": 2},
-    "prefixes": [2],
-    "methods": ["siss", "lasting-watch"],
-}
-
-
-def folder_of(path, *numbers):
-    path.mkdir()
-    for number in numbers:
-        shutil.copy(FACES / "targets" / f"{number:02}.png", path)
-    return path
-
-
-def settings(targets, **changes):
-    return load_deletion("demo-delete", (QUICK | {"targets": str(targets)} | changes).items())
+from tests.studies import DEMO, pgu, read, same
 
 
 def untimed(folder):
@@ -121,7 +102,7 @@ def test_the_frechet_distance_is_the_formula_and_is_called_fid_only_on_inception
     real, fake = torch.rand(2, 200, 3, 4, 4, generator=torch.Generator().manual_seed(0))
     fake, cpu = fake**2, torch.device("cpu")
     encoder = Encoder("pixels", cpu, Monitor())
-    frechet = Frechet(None, encoder, real, cpu, Monitor())
+    frechet = Frechet(None, encoder, real.split(32), cpu)
     (m1, c1), (m2, c2) = (
         (x.mean(0), np.cov(x.T)) for x in (real.flatten(1).numpy(), fake.flatten(1).numpy())
     )
@@ -149,6 +130,8 @@ def test_the_stable_diffusion_track_deletes_a_planted_copy(tmp_path):
     assert [target.memorised for target in result.ledger] == [True, True, False, False]
     assert result.ledger[0].original > 0.5
     assert result.methods[0].forgotten == 2
+    assert "of other prompts survive" in result.verdict
+    assert result.methods[0].quality.keys() == {2}
     assert (
         StableDiffusionPipeline.from_pretrained(
             tmp_path / "out/models/siss"
@@ -157,11 +140,41 @@ def test_the_stable_diffusion_track_deletes_a_planted_copy(tmp_path):
     )
 
 
+def test_a_model_that_ignores_its_prompt_loses_the_other_prompts():
+    others = [f"a photo of a {name}" for name in ("house", "tree", "fish", "apple", "star", "egg")]
+    prompted = {"others": others, "sampler": {"steps": 4, "guidance": 2.0, "batch": 6}}
+    values = {
+        "model": DEMO,
+        "prompted": prompted,
+        "recovery.encoder": "pixels",
+        "quality.images": 40,
+    }
+    deletion, monitor = load_deletion("sd14-delete", values.items()), Monitor()
+    model, _ = load_model(deletion, monitor)
+    bystanders = Bystanders(model, deletion, monitor)
+    kept, distance = bystanders.survival(model, monitor), bystanders.quality(model, monitor)
+    deaf = {name: 0 * w for name, w in model.weights.items() if "attn2.to_v" in name}
+    with model.wearing({**model.weights, **deaf}):
+        assert bystanders.survival(model, monitor) < kept / 2
+        assert bystanders.quality(model, monitor) > 2 * distance > 0
+
+
+def test_running_a_sequence_again_takes_in_its_earlier_requests(studio, tmp_path):
+    out = studio.history.root / "sequence"
+    for number in (2, 1):
+        run_deletion(settings(folder_of(tmp_path / str(number), number), methods=["siss"]), out)
+    library.run_again(studio, out.name)
+    assert studio.jobs.wait().state == "done"
+    (again,) = set(studio.history.root.iterdir()) - {out}
+    assert [target["name"] for target in read(again)["ledger"]] == ["02.png", "01.png"]
+    assert read(again)["methods"][0]["similarity"] == read(out)["methods"][0]["similarity"]
+
+
 def test_images_are_dropped_on_the_page_and_a_later_request_joins_them(page, studio, tmp_path):
     open_tab(page, "Delete images")
     expect(page.locator("#deletion")).to_contain_text("The demo needs no files")
     click(page, "Your own images")
-    page.get_by_label("Deletion settings").fill("\n".join(f"{k}={v}" for k, v in QUICK.items()))
+    page.get_by_label("Deletion settings").fill("\n".join(QUICK_LINES))
     for names in (["01.png", "02.png"], ["03.png"]):
         page.locator("#targets input[type=file]").set_input_files(
             [FACES / "targets" / n for n in names]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from pgu_app.errors import Stopped
 from pgu_app.events import Monitor
-from pgu_app.study.grid import SweepResult, grid
+from pgu_app.study.grid import SweepResult
 from pgu_app.study.paired import compare, sign_flip
 from pgu_app.study.runner import run_study
 from pgu_app.study.sweep import run_sweep
@@ -39,9 +39,9 @@ def test_pairing_finds_a_small_steady_gap_and_does_not_count_a_checkpoint_twice(
 
 
 def made_up(found, **axes):
-    cells = grid(quick_study({"sweep": {"gamma": [0.5, 0.7, 0.9], "retain": ["visual"], **axes}}))
-    result = SweepResult(model="", concept="x", stages=2, cells=tuple(cells))
-    return filled(result, cells, found)
+    study = quick_study({"sweep": {"gamma": [0.5, 0.7, 0.9], "retain": ["visual"], **axes}})
+    result = SweepResult.planned(study)
+    return filled(result, result.cells, found)
 
 
 def filled(result, cells, found):
@@ -114,7 +114,10 @@ def test_a_sweep_goes_on_past_failed_cells_and_confirms_on_fresh_seeds(tmp_path)
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_results(swept, tmp_path):
     options = {"host": "127.0.0.1", "dashboard_address": None, "processes": True}
-    with LocalCluster(n_workers=0, **options) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=0, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         address = cluster.scheduler_address
         command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--no-nanny"]
         command += ["--host", "127.0.0.1", "--no-dashboard", "--nthreads", "1", "--name"]

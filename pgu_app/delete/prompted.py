@@ -8,6 +8,7 @@ import torch
 from scipy.cluster.vq import kmeans
 from torch import Tensor
 
+from pgu_app.delete.bystanders import Bystanders
 from pgu_app.delete.request import Request
 from pgu_app.delete.similarity import unit
 from pgu_app.delete.track import Case, Probe
@@ -64,6 +65,8 @@ class PromptTrack:
         self.threshold = 0.5 / prompted.samples
         self._prompts = [[part.strip() for part in text.split("|", 1)] for text in captions]
         self.cases = [Case(i, text) for i, pair in enumerate(self._prompts) for text in pair]
+        self._others = Bystanders(model, settings, monitor)
+        self.frechet = self._others.frechet
         self._splits, self._latents = [], []
         for target, (*_, text) in monitor.track(
             "Splitting", list(zip(targets, self._prompts, strict=True))
@@ -104,8 +107,8 @@ class PromptTrack:
             pictures.append(images[copies.byte().argmax()])
         return shares, torch.stack(pictures)
 
-    def survival(self, model: Diffusion, monitor: Monitor) -> None:
-        return None
+    def survival(self, model: Diffusion, monitor: Monitor) -> float:
+        return self._others.survival(model, monitor)
 
-    def quality(self, model: Diffusion, monitor: Monitor) -> None:
-        return None
+    def quality(self, model: Diffusion, monitor: Monitor) -> float | None:
+        return self._others.quality(model, monitor)

@@ -1,4 +1,4 @@
-"""The Fréchet distance between a model's samples and the retained images, by torchmetrics."""
+"""The Fréchet distance between a model's samples and reference pictures, by torchmetrics."""
 
 from collections.abc import Iterable
 from threading import Lock
@@ -12,10 +12,10 @@ from pgu_app.events import Monitor
 
 
 class _Features(torch.nn.Module):
-    def __init__(self, encoder: Encoder, example: Tensor) -> None:
+    def __init__(self, encoder: Encoder) -> None:
         super().__init__()
         self._encoder = encoder
-        self.num_features = self(example).shape[1]
+        self.num_features = self(torch.zeros(1, 3, 32, 32)).shape[1]
 
     def forward(self, images: Tensor) -> Tensor:
         small = torch.nn.functional.adaptive_avg_pool2d(images.cpu(), 4).flatten(1)
@@ -27,12 +27,7 @@ class Frechet:
     """It is FID only on Inception's features, and `name` says so only then."""
 
     def __init__(
-        self,
-        inception: str | None,
-        encoder: Encoder,
-        real: Tensor,
-        device: torch.device,
-        monitor: Monitor,
+        self, inception: str | None, encoder: Encoder, real: Iterable[Tensor], device: torch.device
     ) -> None:
         from torchmetrics.image.fid import FrechetInceptionDistance
 
@@ -42,12 +37,12 @@ class Frechet:
         self._device, self._lock = "cpu" if device.type == "mps" else device, Lock()
         with refusing("Inception's weights did not load. Set quality.inception to their file."):
             self._metric = FrechetInceptionDistance(
-                2048 if inception else _Features(encoder, unit(real[:1]).expand(-1, 3, -1, -1)),
+                2048 if inception else _Features(encoder),
                 reset_real_features=False,
                 normalize=True,
                 feature_extractor_weights_path=None if inception == "download" else inception,
             ).to(self._device)
-        self._update(monitor.track("Reading the retained images", real.split(32)), real=True)
+        self._update(real, real=True)
 
     def _update(self, batches: Iterable[Tensor], real: bool) -> None:
         for images in batches:

@@ -46,9 +46,8 @@ class RecoveryTrack:
         self._sample = torch.linspace(0, len(retained) - 1, count).long()
         self.frechet, self._by_heart = None, 1.0
         if (quality := settings.quality).images > 1:
-            self.frechet = Frechet(
-                quality.inception, encoder, retained, model.runtime.device, monitor
-            )
+            real = monitor.track("Reading the retained images", retained.split(32))
+            self.frechet = Frechet(quality.inception, encoder, real, model.runtime.device)
 
     def copies(self) -> list[tuple[int, int]]:
         """Each target that is among the retained images, or nearly is, and that image."""

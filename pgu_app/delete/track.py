@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
+from pgu_app.delete.quality import Frechet
 from pgu_app.delete.request import Request
 from pgu_app.events import Monitor
 
@@ -31,6 +32,7 @@ class Track(Protocol):
     cases: list[Case]
     measure: str
     threshold: float
+    frechet: Frechet | None
 
     def memorised(self, case: int, similarity: float) -> bool:
         """Whether the original model, with this score, had the target to forget."""
@@ -44,7 +46,7 @@ class Track(Protocol):
     ) -> tuple[list[float], Tensor]:
         """Each case's similarity, and the picture in [0, 1] that the model gave for it."""
 
-    def survival(self, model: Any, monitor: Monitor) -> float | None:
-        """The share of retained images that the model still recovers."""
+    def survival(self, model: Any, monitor: Monitor) -> float:
+        """The share of retained images, or of other prompts, that the model still gets right."""
 
     def quality(self, model: Any, monitor: Monitor) -> float | None: ...

@@ -1,4 +1,4 @@
-"""The three kinds of run folder, and reading whichever one a path holds."""
+"""The kinds of run folder, and reading whichever one a path holds."""
 
 import json
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from typing import Any
 from pgu_app.deletion import Deletion
 from pgu_app.errors import refusing
 from pgu_app.settings import Settings, Study
+from pgu_app.study.cells import Grid
+from pgu_app.study.deletion_grid import DeletionSweep
 from pgu_app.study.grid import SweepResult
 from pgu_app.study.ledger import DeletionResult
 from pgu_app.study.presets import read_preset
@@ -18,13 +20,14 @@ from pgu_app.study.store import RunFolder, read_run
 @dataclass(frozen=True)
 class Kind:
     key: str
-    """The key of result.json that only this kind has."""
+    """The key of result.json that no later kind has."""
     settings: type[Settings]
     result: Any
 
 
 KINDS = {
     "study": Kind("arms", Study, Result),
+    "deletion sweep": Kind("baseline", Deletion, DeletionSweep),
     "sweep": Kind("cells", Study, SweepResult),
     "deletion": Kind("methods", Deletion, DeletionResult),
 }
@@ -36,6 +39,18 @@ class Stored:
     folder: RunFolder
     settings: Any
     result: Any
+
+
+def plan_sweep(settings: Study | Deletion) -> Grid[Any]:
+    """With every cell waiting. A cell whose settings are at fault is refused now."""
+    planned: Grid[Any] = (
+        SweepResult.planned(settings)
+        if isinstance(settings, Study)
+        else DeletionSweep.planned(settings)
+    )
+    for cell in planned.cells:
+        cell.narrowed(settings)
+    return planned
 
 
 def open_run(path: Path) -> Stored:

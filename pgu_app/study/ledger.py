@@ -76,7 +76,7 @@ class DeletionResult(BaseModel):
     calibrated: bool
     prefixes: tuple[int, ...]
     retained: float | None = None
-    """The share of sampled retained images that the original model recovers."""
+    """The share of sampled retained images, or other prompts, that the original gets right."""
     quality_name: str | None = None
     quality: float | None = None
     ledger: tuple[Target, ...]
@@ -85,6 +85,10 @@ class DeletionResult(BaseModel):
     @property
     def stages(self) -> int:
         return self.ledger[-1].stage + 1
+
+    @property
+    def bystanders(self) -> str:
+        return "other prompts" if self.ledger[0].prompt else "retained images"
 
     def with_method(self, found: MethodResult) -> Self:
         names = {"targets", "forgotten", "final", "transient"}
@@ -129,7 +133,7 @@ class DeletionResult(BaseModel):
             kept = (
                 ""
                 if each.retained is None
-                else f", and {each.retained:.0%} of retained images survive"
+                else f", and {each.retained:.0%} of {self.bystanders} survive"
             )
             sentences.append(
                 f"{each.title} forgot {found.forgotten} of {found.memorised}; "

@@ -9,29 +9,28 @@ from pgu_app.events import Monitor
 from pgu_app.judge.score import Sample
 from pgu_app.settings import Study
 from pgu_app.study.desk import Desk
-from pgu_app.study.grid import grid
+from pgu_app.study.kinds import plan_sweep
 
 LONGEST_PROMPT = 300
 
 
-def _run(kind: str, settings: Any, out: Path, monitor: Monitor) -> None:
+def _run(kind: str, settings: Any, out: Path, monitor: Monitor, **more: Any) -> None:
     from pgu_app.study.runner import run_study
     from pgu_app.study.sequence import run_deletion
     from pgu_app.study.sweep import run_sweep
 
-    runners: dict[str, Any] = {"study": run_study, "sweep": run_sweep, "deletion": run_deletion}
-    runners[kind](settings, out, monitor)
+    runners: dict[str, Any] = {"study": run_study, "deletion": run_deletion}
+    runners.get(kind, run_sweep)(settings, out, monitor, **more)
 
 
-def sweep(desk: Desk, study: Study, scheduler: str) -> None:
-    grid(study)
-    out = desk.history.new_folder(f"sweep {study.concept.name}")
+def sweep(desk: Desk, settings: Study | Deletion, scheduler: str) -> None:
+    plan_sweep(settings)
+    concept = settings.concept.name if isinstance(settings, Study) else None
+    out = desk.history.new_folder(f"sweep {concept or 'deletion'}")
 
     def work(monitor: Monitor) -> None:
-        from pgu_app.study.sweep import run_sweep
-
-        desk.show(sweep=out.name)
-        run_sweep(study, out, monitor, scheduler=scheduler.strip() or None)
+        desk.show(**{"sweep" if concept else "deletion": out.name})
+        _run("sweep", settings, out, monitor, scheduler=scheduler.strip() or None)
 
     desk.start("The sweep", work)
 
@@ -54,7 +53,9 @@ def run_again(desk: Desk, name: str) -> None:
     if isinstance(settings, Study):
         settings = settings.with_values({"reuse": False})
     out = desk.history.new_folder(desk.history.find(name).subject)
-    desk.start("Run again", lambda monitor: _run(stored.kind, settings, out, monitor))
+    # A deletion's settings name only its last request.
+    more = {"first": stored.result.ledger} if stored.kind == "deletion" else {}
+    desk.start("Run again", lambda monitor: _run(stored.kind, settings, out, monitor, **more))
 
 
 def resume(desk: Desk, name: str) -> None:

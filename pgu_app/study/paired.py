@@ -22,6 +22,7 @@ class Difference:
     """Multiplied by the number of comparisons that were made with it."""
     runs: int
     agreeing: int
+    lapse: str
 
     @property
     def real(self) -> bool:
@@ -34,7 +35,7 @@ class Difference:
         if not self.real:
             return f"{self.first} and {self.second} are not shown to differ ({gap}, {p}{runs})."
         low, high = (self.first, self.second)[:: 1 if self.gap < 0 else -1]
-        return f"{low} draws the concept {gap} less often than {high} ({p}{runs})."
+        return f"{low} {self.lapse} {gap} less often than {high} ({p}{runs})."
 
 
 @lru_cache(maxsize=256)
@@ -52,19 +53,22 @@ def sign_flip(differences: tuple[int, ...]) -> float:
 
 
 def _hits(outcomes: Outcomes) -> np.ndarray:
-    return np.array([[mark == "1" for mark in stage] for stage in outcomes]).sum(0)
+    return np.array([[mark == "1" for mark in stage] for stage in outcomes], int).sum(0)
 
 
 def compare(
-    names: tuple[str, str], runs: Sequence[tuple[Outcomes, Outcomes]], tests: int = 1
+    names: tuple[str, str],
+    runs: Sequence[tuple[Outcomes, Outcomes]],
+    tests: int = 1,
+    lapse: str = "draws the concept",
 ) -> Difference:
     """One prompt with its seed is one unit, since its checkpoints are not independent."""
     by_run = [_hits(first) - _hits(second) for first, second in runs]
     pooled = np.concatenate(by_run)
-    gap = pooled.sum() / sum(len(stage) for first, _ in runs for stage in first)
+    gap = pooled.sum() / max(sum(len(stage) for first, _ in runs for stage in first), 1)
     agreeing = sum(bool(each.sum() * gap > 0) for each in by_run)
     p = min(tests * sign_flip(tuple(pooled.tolist())), 1)
-    return Difference(*names, float(gap), p, len(runs), agreeing)
+    return Difference(*names, float(gap), p, len(runs), agreeing, lapse)
 
 
 def all_pairs(arms: dict[str, Outcomes]) -> list[Difference]:

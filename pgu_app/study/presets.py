@@ -93,10 +93,14 @@ def parse_override(text: str) -> tuple[str, Any]:
         return key.strip(), _load(value, key)
 
 
-def load_preset(preset: str, overrides: Iterable[tuple[str, Any]] = ()) -> Study:
+def load_settings(preset: str, overrides: Iterable[tuple[str, Any]] = ()) -> Study | Deletion:
     """A shipped preset by name or any by path, with values set at dotted keys."""
     data = _changed(preset, overrides)
-    if "concept" not in data and isinstance(data.get("model"), str):
+    return Deletion.parse(data) if _deletes(data) else Study.parse(data)
+
+
+def load_preset(preset: str, overrides: Iterable[tuple[str, Any]] = ()) -> Study:
+    if _deletes(data := _changed(preset, overrides)):
         raise Refusal(f"{preset} deletes images. Use pgu delete, or the Delete images tab.")
     return Study.parse(data)
 
@@ -105,6 +109,10 @@ def load_deletion(preset: str, overrides: Iterable[tuple[str, Any]] = ()) -> Del
     if "concept" in (data := _changed(preset, overrides)):
         raise Refusal(f"{preset} studies a concept. Use pgu run, or a preset such as demo-delete.")
     return Deletion.parse(data)
+
+
+def _deletes(data: dict[str, Any]) -> bool:
+    return "concept" not in data and isinstance(data.get("model"), str)
 
 
 def _changed(preset: str, overrides: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from pgu_app.judge.score import Score
 from pgu_app.models.inspection import Inspection
 from pgu_app.study.advice import Advice, Coverage
+from pgu_app.study.cells import Grid
 from pgu_app.study.decision import headline
-from pgu_app.study.grid import SweepResult
 from pgu_app.study.ledger import DeletionResult
 from pgu_app.study.result import Result
 
@@ -46,17 +47,15 @@ def print_verdict(result: Result, out: Path) -> None:
     print(f"Report: {out / 'report.html'}")
 
 
-def print_cells() -> Callable[[SweepResult], None]:
+def print_cells() -> Callable[[Grid[Any]], None]:
     """A listener that prints each cell once it has ended."""
     shown = set()
 
-    def show(result: SweepResult) -> None:
+    def show(result: Grid[Any]) -> None:
         for cell in result.cells:
             if cell.status != "waiting" and cell.name not in shown:
                 shown.add(cell.name)
-                found = (
-                    f"{cell.revival or cell.case}, peak {cell.peak:.0%}, utility {cell.utility:.0%}"
-                )
+                found = f"{cell.finding}, {result.scores(cell)}"
                 replayed = " (replayed from the cache)" * cell.reused
                 print(
                     f"{cell.setting} ({cell.condition}): {cell.error or found}{replayed}",
@@ -82,7 +81,7 @@ def print_requests() -> Callable[[DeletionResult], None]:
     return show
 
 
-def print_sweep(result: SweepResult, out: Path) -> None:
+def print_sweep(result: Grid[Any], out: Path) -> None:
     print(f"\n{result.model}", *result.differences, result.verdict, sep="\n")
     print(f"Report: {out / 'report.html'}")
 

@@ -13,14 +13,14 @@ from pgu_app.errors import Refusal
 from pgu_app.settings import Settings, Study
 from pgu_app.sources import public_name
 from pgu_app.study import decision, story
-from pgu_app.study.charts import COLOURS, attack_chart
+from pgu_app.study.cells import Grid
+from pgu_app.study.charts import attack_chart
 from pgu_app.study.deletion_charts import similarity_map
-from pgu_app.study.grid import SweepResult
 from pgu_app.study.ledger import DeletionResult
 from pgu_app.study.presets import dump_yaml
 from pgu_app.study.result import Result, flag_warning
 from pgu_app.study.store import RunFolder, read_run
-from pgu_app.study.sweep_charts import revival_map, trade_off
+from pgu_app.study.sweep_charts import FAMILIES, cell_map, trade_off
 from pgu_app.study.tables import image_rows, score_rows, to_csv
 
 _PATHS = {"base", "erased", "images", "vocabulary", "classifier", "clip", "clip_weights"}
@@ -41,7 +41,7 @@ def templates() -> Environment:
     )
     environment.filters |= {"percent": "{:.0%}".format, "markdown": _markdown}
     environment.globals |= {
-        "colours": COLOURS,
+        "colours": FAMILIES,
         "flag_warning": flag_warning,
         "decision": decision,
         "story": story,
@@ -55,8 +55,8 @@ def render(template: str, **values: Any) -> str:
 
 def figures(result: Any, run: str = "") -> list[go.Figure]:
     """`run` names the stored run whose images a click on a point shows."""
-    if isinstance(result, SweepResult):
-        return [revival_map(result, run), trade_off(result, run)]
+    if isinstance(result, Grid):
+        return [cell_map(result, run), trade_off(result, run)]
     if isinstance(result, DeletionResult):
         return [similarity_map(result, run)]
     return [attack_chart(result, run)]

@@ -19,7 +19,6 @@ from pgu_app.models.denoiser import Denoiser
 from pgu_app.models.export import export
 from pgu_app.models.pixels import PixelDiffusion
 from pgu_app.models.weights import digest
-from pgu_app.sources import public_name
 from pgu_app.study.lanes import side_by_side
 from pgu_app.study.ledger import DeletionResult, MethodResult, Target
 from pgu_app.study.method_run import MethodRun, probes, samples_of
@@ -28,16 +27,14 @@ from pgu_app.study.requests import Asked, load_model, sequence, track_for
 from pgu_app.study.result import versions
 from pgu_app.study.store import RunFolder, ending, require_own
 
-FREE = ("targets", "retained", "surrogates")
+FREE = ("targets", "retained", "surrogates", "sweep")
 """The settings that a later request may change."""
 
 
 def _begin(settings: Deletion, model: Denoiser, track: Track, monitor: Monitor) -> DeletionResult:
     calibrated = track.threshold not in (settings.recovery.threshold, SSCD_THRESHOLD)
-    frechet = track.frechet if isinstance(track, RecoveryTrack) else None
-    demo = settings.model.startswith("assets:demo/")
     return DeletionResult(
-        model="Demo model of small faces" if demo else public_name(settings.model),
+        model=settings.label,
         seed=settings.seed,
         device=str(model.runtime),
         hashes={"model": digest(model.weights)},
@@ -47,7 +44,7 @@ def _begin(settings: Deletion, model: Denoiser, track: Track, monitor: Monitor) 
         calibrated=calibrated and isinstance(track, RecoveryTrack),
         prefixes=settings.prefixes,
         retained=track.survival(model, monitor),
-        quality_name=frechet.name if frechet else None,
+        quality_name=track.frechet.name if track.frechet else None,
         quality=track.quality(model, monitor),
         ledger=(),
         methods=tuple(MethodResult(method=method) for method in settings.methods),
@@ -105,8 +102,16 @@ def run_deletion(
     out: Path,
     monitor: Monitor | None = None,
     publish: Callable[[DeletionResult], None] = lambda result: None,
+    *,
+    first: Sequence[Target] = (),
+    weights: bool = True,
+    loaded: Denoiser | None = None,
 ) -> DeletionResult:
-    """Delete the targets in order. A folder that holds this sequence goes on with the new ones."""
+    """Delete the targets in order. A folder that holds this sequence goes on with the new ones.
+
+    A new sequence starts with the ledger `first`. Without `weights`, a finished run keeps no
+    models, and can use one that is `loaded`.
+    """
     folder, monitor, lock = RunFolder(out), monitor or Monitor(), Lock()
 
     def stored() -> DeletionResult | None:
@@ -114,11 +119,11 @@ def run_deletion(
         return folder.read_result(DeletionResult) if folder.result.exists() else None
 
     earlier = stored()
-    model, base = load_model(settings, monitor)
+    model, base = (loaded, None) if loaded else load_model(settings, monitor)
     if earlier and earlier.hashes["model"] != digest(model.weights):
         raise Refusal(f"The model has changed since {out} began. Start a new run.")
     with model.runtime.threads():
-        asked = sequence(settings, earlier.ledger if earlier else (), model, monitor)
+        asked = sequence(settings, earlier.ledger if earlier else first, model, monitor)
         track = track_for(settings, asked, model, monitor)
         monitor.say("Testing the original model")
         result = _entered(
@@ -154,7 +159,9 @@ def run_deletion(
                 shutil.rmtree(out / "models" / method, ignore_errors=True)
             runs = (MethodRun(settings, track, result.ledger, folder, m) for m in settings.methods)
             side_by_side(model, [partial(run, record) for run in runs], monitor)
-            for method in settings.methods:
+            for method in settings.methods if weights else ():
                 _export(model, base, folder, method, monitor)
+        if not weights:
+            shutil.rmtree(out / "weights")
         folder.drop_pictures()
     return result

@@ -1,90 +1,42 @@
-"""Running a sweep's cells, in this process or on a Dask cluster."""
+"""Running a sweep of a study or a deletion, in this process or on a Dask cluster."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import groupby
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
-from pgu_app.errors import Stopped, describe
+from pgu_app.deletion import Deletion
 from pgu_app.events import Monitor, Progress
-from pgu_app.models.diffusion import Diffusion
 from pgu_app.settings import Study
+from pgu_app.study.cell_runs import attack_cells, delete_cells
+from pgu_app.study.cells import Cell, Grid
 from pgu_app.study.cluster import on_cluster
-from pgu_app.study.grid import Cell, SweepResult, grid
-from pgu_app.study.lanes import side_by_side
+from pgu_app.study.kinds import plan_sweep
 from pgu_app.study.report import write_report
-from pgu_app.study.result import Result
-from pgu_app.study.runner import Run
 from pgu_app.study.store import RunFolder, ending, require_own
-from pgu_app.study.workbench import Workbench
-
-Ended = Callable[[Cell, Result | BaseException], None]
-
-
-def cell_folder(out: Path, cell: Cell) -> RunFolder:
-    return RunFolder(out / "cells" / cell.name)
-
-
-def _here(study: Study, cells: Sequence[Cell], out: Path, ended: Ended, monitor: Monitor) -> None:
-    """Cells that differ only in their arm share one loaded model."""
-
-    def attack(bench: Workbench, cell: Cell, model: Diffusion, own: Monitor) -> None:
-        run = Run(bench.on(model), cell_folder(out, cell).path, lambda _: None, weights=False)
-        try:
-            run.attack([cell.arm], own)
-        except Stopped:
-            raise
-        except Exception as error:
-            ended(cell, error)
-        else:
-            ended(cell, run.result)
-
-    def together(group: list[Cell]) -> None:
-        try:
-            bench = Workbench(group[0].study(study), monitor, [cell.arm for cell in group])
-        except Stopped:
-            raise
-        except Exception as error:
-            for cell in group:
-                ended(cell, error)
-        else:
-            side_by_side(bench.model, [partial(attack, bench, cell) for cell in group], monitor)
-
-    for _, group in groupby(cells, lambda cell: (cell.eraser, cell.condition)):
-        together(list(group))
 
 
 def run_sweep(
-    study: Study,
+    settings: Study | Deletion,
     out: Path,
     monitor: Monitor | None = None,
-    publish: Callable[[SweepResult], None] = lambda result: None,
+    publish: Callable[[Grid[Any]], None] = lambda result: None,
     scheduler: str | None = None,
-) -> SweepResult:
-    """Run the grid of `study.sweep`, then confirm its best setting on fresh seeds.
+) -> Grid[Any]:
+    """Run the grid of `settings.sweep`, then confirm its best setting on fresh seeds.
 
     A folder that holds this sweep keeps the cells that are done. Failed ones are tried again.
     """
     folder, outer, lock = RunFolder(out), monitor or Monitor(), Lock()
-    result = SweepResult(
-        model=study.model.label,
-        concept=study.concept.name,
-        stages=len(study.attack.curriculum),
-        cells=tuple(grid(study)),
-    )
-    require_own(folder, study, "cells")
+    result = plan_sweep(settings)
+    require_own(folder, settings, "cells")
 
-    def record(new: SweepResult) -> None:
+    def record(new: Grid[Any]) -> None:
         nonlocal result
         folder.write_result(result := new)
         publish(result)
 
-    def ended(cell: Cell, outcome: Result | BaseException) -> None:
-        if isinstance(outcome, Result):
-            cell = cell.measured(outcome)
-        else:
-            cell = cell.model_copy(update={"status": "failed", "error": describe(outcome)})
+    def ended(cell: Cell) -> None:
         with lock:
             record(result.with_cell(cell))
 
@@ -96,28 +48,28 @@ def run_sweep(
         cells = [known.get(cell.name, cell) for cell in planned]
         kept = [cell for cell in result.cells if not cell.confirms] * any(c.confirms for c in cells)
         record(result.model_copy(update={"cells": (*kept, *cells)}))
-        waiting, inner = (
-            [cell for cell in cells if cell.status != "done"],
-            Monitor(report, outer.stop),
-        )
-        if scheduler and waiting:
-            places = {cell: cell_folder(out, cell) for cell in waiting}
-            on_cluster(scheduler, study, places, ended, inner)
+        if not (waiting := [cell for cell in cells if cell.status != "done"]):
+            return
+        work = waiting, out / "cells", ended, Monitor(report, outer.stop)
+        if scheduler:
+            on_cluster(scheduler, settings, *work)
+        elif isinstance(settings, Study):
+            attack_cells(settings, *work)
         else:
-            _here(study, waiting, out, ended, inner)
+            delete_cells(settings, *work)
 
     with folder.locked():
-        require_own(folder, study, "cells")
-        stored = folder.read_result(SweepResult).cells if folder.result.exists() else ()
+        require_own(folder, settings, "cells")
+        stored = folder.read_result(type(result)).cells if folder.result.exists() else ()
         known = {cell.name: cell for cell in stored if cell.status == "done"}
-        folder.write_settings(study)
+        folder.write_settings(settings)
 
         def end(how: dict[str, str]) -> None:
-            write_report(folder, result.model_copy(update=how), study)
+            write_report(folder, result.model_copy(update=how), settings)
             record(result.model_copy(update=how))
 
         with ending(end):
             run(result.cells)
-            if confirming := result.confirmation(study.sweep.confirm):
+            if confirming := result.confirmation(settings.sweep.confirm):
                 run(confirming)
     return result

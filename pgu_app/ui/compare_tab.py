@@ -1,6 +1,5 @@
 """The Compare tab: a grid of settings on the loaded study, and the one that it recommends."""
 
-import re
 from typing import Any
 
 import gradio as gr
@@ -11,15 +10,12 @@ from pgu_app.study import library
 from pgu_app.study.snapshot import Snapshot
 from pgu_app.study.studio import Studio
 from pgu_app.ui.attack_tab import ARMS, SETS, TRAINS
+from pgu_app.ui.form import numbers
 from pgu_app.ui.model_tab import ERASERS
 from pgu_app.ui.run_view import RunView
 from pgu_app.ui.view import Button, Tab, View, on
 
 HINT = "Load a model on the Model tab, choose what to vary, and run the sweep."
-
-
-def _numbers(text: str) -> list[str]:
-    return re.findall(r"[^\s,;]+", text)
 
 
 def _filled(study: Study) -> list[Any]:
@@ -61,11 +57,11 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         own = studio.snapshot.choice.retain
         axes = {
             "defence": values[defence] or ["none"],
-            "gamma": _numbers(values[gamma]),
+            "gamma": numbers(values[gamma]),
             "retain": [own if name == "chosen" else name for name in values[retain]],
             "eraser": values[eraser],
             "attack": values[attack],
-            "seed": _numbers(values[seed]),
+            "seed": numbers(values[seed]),
             "confirm": values[confirm],
         }
         library.sweep(studio, loaded.study.with_values({"sweep": axes}), values[scheduler])

@@ -4,17 +4,27 @@ from typing import Any
 
 import gradio as gr
 
-from pgu_app.deletion import TITLES
+from pgu_app.deletion import TITLES, Deletion
+from pgu_app.errors import Refusal
 from pgu_app.study import library
 from pgu_app.study.presets import DEFAULT_DELETION, deletion_presets, load_deletion, parse_lines
 from pgu_app.study.snapshot import Snapshot
 from pgu_app.study.studio import Studio
 from pgu_app.study.uploads import keep_uploads
+from pgu_app.ui.form import numbers
 from pgu_app.ui.run_view import RunView
 from pgu_app.ui.view import Button, Tab, View, html, on
 
 NEW = ("A new sequence", "")
 HINT = "Each target's similarity after each request appears here. The demo needs no files."
+AXES = {
+    "j": ("Values of J", "2, 8"),
+    "epsilon": ("Values of ε", "2/255, 4/255"),
+    "c": ("Values of c", ""),
+    "lr": ("Learning rates", ""),
+    "seed": ("Seeds to try", "1, 2"),
+}
+"""The label of each, and an example."""
 
 
 def build(studio: Studio, tabs: gr.Tabs) -> Tab:
@@ -44,10 +54,21 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         choices = [(title, name) for name, title in TITLES.items()]
         methods = gr.CheckboxGroup(choices, value=list(first.methods), label="Methods")
         lines = gr.Textbox("", label="Deletion settings, one KEY=VALUE a line", lines=2)
+    with gr.Accordion("Sweep: which method and settings last?", open=False):
+        gr.Markdown("Each ticked method runs with each value. An empty box keeps the preset's.")
+        with gr.Row():
+            axes = {
+                axis: gr.Textbox("", label=label, placeholder=example and f"Such as {example}")
+                for axis, (label, example) in AXES.items()
+            }
+        scheduler = gr.Textbox(
+            "", label="A Dask scheduler's address", placeholder="Empty: run here"
+        )
+        sweep = gr.Button("Sweep the deletion", size="md")
     start = gr.Button("Delete the images", variant="primary")
     view = RunView(studio.history, "deletion", HINT)
 
-    def begin(values: dict[Any, Any]) -> tuple[None, None]:
+    def asked(values: dict[Any, Any]) -> Deletion:
         files = {"targets": values[targets], "retained": values[retained]}
         changes = [(key, keep_uploads(given)) for key, given in files.items() if given]
         changes += parse_lines(values[lines])
@@ -55,8 +76,20 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             source = str(studio.history.folder(name).settings)
         else:
             source, changes = values[preset], [("methods", values[methods]), *changes]
-        library.delete_images(studio, load_deletion(source, changes), name or None)
+        return load_deletion(source, changes)
+
+    def begin(values: dict[Any, Any]) -> tuple[None, None]:
+        library.delete_images(studio, asked(values), values[ledger] or None)
         return None, None
+
+    def begin_sweep(values: dict[Any, Any]) -> None:
+        """The files stay, for the deletion that follows."""
+        if values[ledger]:
+            raise Refusal(f"A sweep starts from the original model. Choose “{NEW[0]}”.")
+        typed = {
+            f"sweep.{axis}": each for axis, box in axes.items() if (each := numbers(values[box]))
+        }
+        library.sweep(studio, asked(values).with_values(typed), values[scheduler])
 
     def fill(name: str) -> list[Any]:
         settings = load_deletion(name)
@@ -70,9 +103,11 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         return [gr.update(choices=[NEW, *known])]
 
     on(preset.input, fill, preset, [purpose, methods])
-    on(start.click, begin, {preset, ledger, targets, retained, methods, lines}, [targets, retained])
+    form = {preset, ledger, targets, retained, methods, lines}
+    on(start.click, begin, form, [targets, retained])
+    on(sweep.click, begin_sweep, {*form, *axes.values(), scheduler})
     views = [
         View(lambda s: [s.runs], [ledger], sequences),
         View(lambda s: [s.runs, s.deletion], view.outputs, shown, [ledger], follows=True),
     ]
-    return Tab(views, [Button(start, lambda s: True)])
+    return Tab(views, [Button(button, lambda s: True) for button in (start, sweep)])

@@ -1,5 +1,6 @@
-"""The Model tab's fields: each shows one setting of a study and reads it back."""
+"""Fields that each show one setting and read it back."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
@@ -35,6 +36,11 @@ def _read_lines(text: str) -> list[str]:
 def _read_stages(text: str) -> list[dict[str, Any]]:
     stages = (line.split("|") for line in _read_lines(text))
     return [{"concept": concept, "prompts": prompts} for concept, *prompts in stages]
+
+
+def numbers(text: str) -> list[str]:
+    """A typed list. The settings turn each into a number, or refuse it."""
+    return re.findall(r"[^\s,;]+", text)
 
 
 def value_at(study: Study, key: str) -> Any:

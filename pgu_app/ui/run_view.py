@@ -7,9 +7,11 @@ from typing import Any
 import gradio as gr
 
 from pgu_app.errors import Refusal
+from pgu_app.study.cells import Grid
 from pgu_app.study.charts import overlay_chart
 from pgu_app.study.history import Entry, History
 from pgu_app.study.kinds import open_run
+from pgu_app.study.ledger import DeletionResult
 from pgu_app.study.report import figures
 from pgu_app.ui.downloads import offered
 from pgu_app.ui.view import html, panel, plot
@@ -36,28 +38,30 @@ class RunView:
                 charts = [overlay_chart(runs)]
         except Refusal as refusal:
             return [html("hint", str(refusal)) + links, *hidden, ""]
-        summary = html("history:stored", entry) + html(f"{entry.kind}:summary", result) + links
-        return [summary, *[*map(plot, charts), *hidden][:2], html(f"{entry.kind}:details", result)]
+        summary = html("history:stored", entry) + html(f"{result.kind}:summary", result) + links
+        return [summary, *[*map(plot, charts), *hidden][:2], html(f"{result.kind}:details", result)]
 
 
 def pictures_at(history: History, point: str) -> str:
     """The images behind a point of any chart."""
     name, part, stage = json.loads(point)
-    stored, result = history.open(name), None
-    if stored.kind == "deletion":
-        found, target = stored.result.methods[part], stored.result.ledger[stage]
+    stored = history.open(name)
+    result, setting = stored.result, ""
+    if isinstance(result, Grid):
+        cell = next(cell for cell in result.cells if cell.name == part)
+        if cell.status != "done":
+            raise Refusal("This cell has no images yet.")
+        result, part = open_run(stored.folder.path / "cells" / cell.name).result, 0
+        setting = cell.setting
+    if isinstance(result, DeletionResult):
+        found, target = result.methods[part], result.ledger[stage]
         shown = {
             "original": target.picture,
             "just deleted": found.just_deleted[stage],
             "now": found.now[stage],
         }
         samples = [sample.model_copy(update={"call": call}) for call, sample in shown.items()]
-        return html("history:popup", f"{found.title} · {target.name}", samples)
-    if stored.kind == "sweep":
-        cell = next(cell for cell in stored.result.cells if cell.name == part)
-        if cell.status != "done":
-            raise Refusal("This cell has no images yet.")
-        result, part = open_run(stored.folder.path / "cells" / cell.name).result, 0
-    arm = (result or stored.result).arms[part]
+        return html("history:popup", f"{setting or found.title} · {target.name}", samples)
+    arm = result.arms[part]
     score = next(score for score in arm.checkpoints if score.stage == stage)
-    return html("history:popup", f"{arm.name} · {stage}", score)
+    return html("history:popup", f"{setting or arm.name} · {stage}", score)

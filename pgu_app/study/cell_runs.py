@@ -1,0 +1,73 @@
+"""Running a sweep's cells in this process. A cell's folder keeps no weights."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from pgu_app.deletion import Deletion
+from pgu_app.errors import Stopped, describe
+from pgu_app.events import Monitor
+from pgu_app.models.denoiser import Denoiser
+from pgu_app.models.diffusion import Diffusion
+from pgu_app.settings import Study
+from pgu_app.study.cells import Cell
+from pgu_app.study.deletion_grid import MethodCell
+from pgu_app.study.grid import ArmCell
+from pgu_app.study.lanes import side_by_side
+from pgu_app.study.requests import load_model
+from pgu_app.study.runner import Run
+from pgu_app.study.sequence import run_deletion
+from pgu_app.study.workbench import Workbench
+
+Ended = Callable[[Any], None]
+"""Takes a cell that is done or has failed."""
+
+
+@contextmanager
+def failing(cells: Sequence[Cell], ended: Ended) -> Iterator[None]:
+    """An error in the block ends these cells, and not the sweep."""
+    try:
+        yield
+    except Stopped:
+        raise
+    except Exception as error:
+        for cell in cells:
+            ended(cell.failed(describe(error)))
+
+
+def attack_cells(
+    study: Study, cells: Sequence[ArmCell], out: Path, ended: Ended, monitor: Monitor
+) -> None:
+    """Cells that differ only in their arm share one loaded model."""
+
+    def attack(bench: Workbench, cell: ArmCell, model: Diffusion, own: Monitor) -> None:
+        with failing([cell], ended):
+            run = Run(bench.on(model), out / cell.name, lambda _: None, weights=False)
+            run.attack([cell.arm], own)
+            ended(cell.measured(run.result))
+
+    def together(group: list[ArmCell]) -> None:
+        with failing(group, ended):
+            bench = Workbench(group[0].narrowed(study), monitor, [cell.arm for cell in group])
+            side_by_side(bench.model, [partial(attack, bench, cell) for cell in group], monitor)
+
+    for _, group in groupby(cells, lambda cell: (cell.eraser, cell.condition)):
+        together(list(group))
+
+
+def delete_cells(
+    deletion: Deletion, cells: Sequence[MethodCell], out: Path, ended: Ended, monitor: Monitor
+) -> None:
+    """All share one loaded model."""
+
+    def delete(cell: MethodCell, model: Denoiser, own: Monitor) -> None:
+        with failing([cell], ended):
+            settings, folder = cell.narrowed(deletion), out / cell.name
+            ended(cell.measured(run_deletion(settings, folder, own, weights=False, loaded=model)))
+
+    with failing(cells, ended):
+        model, _ = load_model(deletion, monitor)
+        side_by_side(model, [partial(delete, cell) for cell in cells], monitor)
