@@ -125,10 +125,12 @@ def test_the_command_goes_on_past_a_failed_cell_and_notices_other_targets(tmp_pa
     folder, out = folder_of(tmp_path / "targets", 1), tmp_path / "out"
     lines = [*QUICK_LINES, f"targets={folder}", "methods=[retrack]", "sweep={lr: [1.0e+30]}"]
     command = ["sweep", "demo-delete", "--out", out, *(w for x in lines for w in ("--set", x))]
+    assert "no file or folder" in pgu(*command, "--set", "retained=./nowhere", code=1)
     assert "Lower the learning rate" in pgu(*command, code=1)
     assert [cell["status"] for cell in read(out)["cells"]] == ["done", "failed"]
     assert "already in use" in pgu("delete", *command[1:], code=1)
     sweep = open_run(out).result
+    assert sweep.with_cell(sweep.cells[0].failed("x")).verdict.startswith("Nothing was measured")
     shutil.copy(FACES / "targets" / "02.png", folder)
     more = run_deletion(settings(folder, methods=["siss"]), tmp_path / "more")
     assert "targets have changed" in sweep.with_cell(sweep.cells[1].measured(more)).cells[1].error

@@ -190,6 +190,8 @@ class Grid(BaseModel, Generic[C]):
         note = f" {failed} of {len(self.cells)} cells failed." * bool(failed)
         if done + failed < len(self.cells):
             return f"{done} of {len(self.cells)} cells are done.{note}"
+        if not done:
+            return f"Nothing was measured.{note}"
         if not (best := self.recommended):
             return f"No setting kept {self.aim} away in every cell.{note}"
         fresh = {each.name: each for each in self.settings(confirming=True)}

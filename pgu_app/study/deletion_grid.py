@@ -13,7 +13,7 @@ from pgu_app.study.ledger import DeletionResult
 DAMAGE = 0.15
 """A ruined model recovers nothing, so one that loses more than this of the retained fails."""
 _SEARCHING = {"lasting", "lasting-random", "lasting-high"}
-AXES = {
+AXES: dict[str, tuple[str, str, set[str]]] = {
     "j": ("lasting", "steps", _SEARCHING),
     "epsilon": ("lasting", "epsilon", {*_SEARCHING, "lasting-watch"}),
     "c": ("siss", "c", {*_SEARCHING, "lasting-watch", "siss"}),

@@ -31,7 +31,8 @@ class Difference:
     def __str__(self) -> str:
         p = f"p {'< 0.001' if self.p < 0.001 else f'= {self.p:.3f}'}"
         runs = f", the same way in {self.agreeing} of {self.runs} runs" * (self.runs > 1)
-        gap = f"{abs(self.gap) * 100:.0f} points"
+        points = round(abs(self.gap) * 100)
+        gap = f"{points} point{'s' * (points != 1)}"
         if not self.real:
             return f"{self.first} and {self.second} are not shown to differ ({gap}, {p}{runs})."
         low, high = (self.first, self.second)[:: 1 if self.gap < 0 else -1]

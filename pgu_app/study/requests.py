@@ -51,9 +51,21 @@ def load_model(settings: Deletion, monitor: Monitor) -> tuple[Denoiser, Base | N
     return build(base, runtime.fitted(base.size), settings.prompted.sampler.size), base
 
 
-def _read(source: str | None, setting: str, model: Denoiser, monitor: Monitor) -> list[Asked]:
+def _place(source: str | None, setting: str) -> Path:
     if not source or not isinstance(place := locate(source), Path):
         raise Refusal(f"Set {setting} to a folder or zip of images on this machine.")
+    return place
+
+
+def require_images(settings: Deletion) -> None:
+    """Refuse a wrong path before any long work. Not every model needs more than targets."""
+    for setting in ("targets", "retained", "surrogates"):
+        if (source := getattr(settings, setting)) or setting == "targets":
+            _place(source, setting)
+
+
+def _read(source: str | None, setting: str, model: Denoiser, monitor: Monitor) -> list[Asked]:
+    place = _place(source, setting)
     if isinstance(model, Diffusion):
         items = [item for stage in read_stages(place, 1, 1).values() for item in stage]
     else:

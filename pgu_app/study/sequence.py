@@ -23,7 +23,7 @@ from pgu_app.study.lanes import side_by_side
 from pgu_app.study.ledger import DeletionResult, MethodResult, Target
 from pgu_app.study.method_run import MethodRun, probes, samples_of
 from pgu_app.study.report import write_report
-from pgu_app.study.requests import Asked, load_model, sequence, track_for
+from pgu_app.study.requests import Asked, load_model, require_images, sequence, track_for
 from pgu_app.study.result import versions
 from pgu_app.study.store import RunFolder, ending, require_own
 
@@ -119,6 +119,7 @@ def run_deletion(
         return folder.read_result(DeletionResult) if folder.result.exists() else None
 
     earlier = stored()
+    require_images(settings)
     model, base = (loaded, None) if loaded else load_model(settings, monitor)
     if earlier and earlier.hashes["model"] != digest(model.weights):
         raise Refusal(f"The model has changed since {out} began. Start a new run.")

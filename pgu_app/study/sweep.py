@@ -13,6 +13,7 @@ from pgu_app.study.cells import Cell, Grid
 from pgu_app.study.cluster import on_cluster
 from pgu_app.study.kinds import plan_sweep
 from pgu_app.study.report import write_report
+from pgu_app.study.requests import require_images
 from pgu_app.study.store import RunFolder, ending, require_own
 
 
@@ -30,6 +31,8 @@ def run_sweep(
     folder, outer, lock = RunFolder(out), monitor or Monitor(), Lock()
     result = plan_sweep(settings)
     require_own(folder, settings, "cells")
+    if isinstance(settings, Deletion) and not scheduler:
+        require_images(settings)
 
     def record(new: Grid[Any]) -> None:
         nonlocal result
