@@ -9,6 +9,7 @@ from pgu_app.models.checkpoints import open_checkpoint
 from pgu_app.study.presets import DEFAULT, load_preset
 from tests import producers
 from tests.browsing import (
+    PATIENCE,
     click,
     finished,
     open_tab,
@@ -218,5 +219,10 @@ def test_a_practitioners_own_file_concept_and_images(page, studio, tmp_path):
     page.reload()
     expect(page.locator("#attack-chart .js-plotly-plot")).to_be_visible()
     open_tab(page, "1. Model")
+    page.wait_for_function(
+        "() => { const plot = document.querySelector('#difference-chart .js-plotly-plot');"
+        "return plot?.clientWidth && Math.abs(plot.clientWidth - plot._fullLayout?.width) < 3 }",
+        timeout=PATIENCE,
+    )
     click(page, "Your own concept")
     expect(page.get_by_label("Erased concept")).to_have_value("moon")

@@ -66,6 +66,11 @@
   });
 
   const listening = new WeakSet();
+  // A chart that is drawn in a closed tab has plotly's default width until the window is resized.
+  const widths = new ResizeObserver((seen) => {
+    const unfit = ({ target }) => target.clientWidth && Math.abs(target.clientWidth - target._fullLayout?.width) > 2;
+    if (seen.some(unfit)) dispatchEvent(new Event("resize"));
+  });
   let due = false;
   new MutationObserver(() => {
     if (due) return;
@@ -75,6 +80,7 @@
       for (const plot of document.querySelectorAll(".js-plotly-plot")) {
         if (!plot.on || listening.has(plot)) continue;
         listening.add(plot);
+        widths.observe(plot);
         plot.on("plotly_click", ({ points: [point] }) => point.customdata && send("point", point.customdata));
       }
     });

@@ -72,10 +72,11 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             "semantic", "Concepts of the same category, whatever they look like."
         )
     with gr.Row():
-        own = gr.Textbox(
-            "", label="Your own concepts", info="Separated by commas. They join the ticked ones."
-        )
-        own_gallery = panel("own-gallery")
+        with gr.Column():
+            info = "Separated by commas. They join the ticked ones."
+            own = gr.Textbox("", label="Your own concepts", info=info)
+        with gr.Column():
+            own_gallery = panel("own-gallery")
     with gr.Accordion("Advisor: which concepts are nearest?", open=False):
         with gr.Row():
             rank = gr.Button("Rank the vocabulary and my concepts", size="md")
