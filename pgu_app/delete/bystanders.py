@@ -38,12 +38,12 @@ class Bystanders:
             seed = derive_seed(self._settings.seed, "others", reference, rows.start)
             draw = partial(sample_images, model, texts, sampler, seed, "", monitor.muted())
             key = "others", sampler, texts, seed
-            yield cached_images((model.key(), key), draw) if reference else draw()
+            yield cached_images((model.key(), key), draw) if reference else draw().nan_to_num()
 
     def survival(self, model: Diffusion, monitor: Monitor) -> float:
         """The share of the prompts whose picture is nearest to their own reference."""
         (pictures,) = self._rounds(model, len(self._prompts), False, monitor)
-        nearest = (self._encoder(pictures.nan_to_num(), monitor) @ self._references.T).argmax(1)
+        nearest = (self._encoder(pictures, monitor) @ self._references.T).argmax(1)
         return (nearest == torch.arange(len(nearest))).float().mean().item()
 
     def quality(self, model: Diffusion, monitor: Monitor) -> float | None:
