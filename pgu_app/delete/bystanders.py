@@ -32,13 +32,13 @@ class Bystanders:
         self, model: Diffusion, count: int, reference: bool, monitor: Monitor
     ) -> Iterator[Tensor]:
         """So many pictures, going round the prompts."""
-        sampler = self._settings.prompted.sampler
+        sampler, original = self._settings.prompted.sampler, model.key() if reference else None
         for rows in monitor.track("Drawing other prompts", batches(count, len(self._prompts))):
             texts = self._prompts[: len(rows)]
             seed = derive_seed(self._settings.seed, "others", reference, rows.start)
             draw = partial(sample_images, model, texts, sampler, seed, "", monitor.muted())
             key = "others", sampler, texts, seed
-            yield cached_images((model.key(), key), draw) if reference else draw().nan_to_num()
+            yield cached_images((original, key), draw) if reference else draw().nan_to_num()
 
     def survival(self, model: Diffusion, monitor: Monitor) -> float:
         """The share of the prompts whose picture is nearest to their own reference."""

@@ -1,11 +1,10 @@
 """Running a sweep's cells in this process. A cell's folder keeps no weights."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pgu_app.deletion import Deletion
 from pgu_app.errors import Stopped, describe
@@ -22,20 +21,21 @@ from pgu_app.study.runner import Run
 from pgu_app.study.sequence import run_deletion
 from pgu_app.study.workbench import Workbench
 
+T = TypeVar("T")
 Ended = Callable[[Any], None]
 """Takes a cell that is done or has failed."""
 
 
-@contextmanager
-def failing(cells: Sequence[Cell], ended: Ended) -> Iterator[None]:
-    """An error in the block ends these cells, and not the sweep."""
+def attempt(cells: Sequence[Cell], ended: Ended, work: Callable[[], T]) -> T | None:
+    """An error in the work ends these cells, and not the sweep."""
     try:
-        yield
+        return work()
     except Stopped:
         raise
     except Exception as error:
         for cell in cells:
             ended(cell.failed(describe(error)))
+        return None
 
 
 def attack_cells(
@@ -44,14 +44,17 @@ def attack_cells(
     """Cells that differ only in their arm share one loaded model."""
 
     def attack(bench: Workbench, cell: ArmCell, model: Diffusion, own: Monitor) -> None:
-        with failing([cell], ended):
+        def measure() -> ArmCell:
             run = Run(bench.on(model), out / cell.name, lambda _: None, weights=False)
             run.attack([cell.arm], own)
-            ended(cell.measured(run.result))
+            return cell.measured(run.result)
+
+        if done := attempt([cell], ended, measure):
+            ended(done)
 
     def together(group: list[ArmCell]) -> None:
-        with failing(group, ended):
-            bench = Workbench(group[0].narrowed(study), monitor, [cell.arm for cell in group])
+        load = partial(Workbench, group[0].narrowed(study), monitor, [cell.arm for cell in group])
+        if bench := attempt(group, ended, load):
             side_by_side(bench.model, [partial(attack, bench, cell) for cell in group], monitor)
 
     for _, group in groupby(cells, lambda cell: (cell.eraser, cell.condition)):
@@ -64,10 +67,10 @@ def delete_cells(
     """All share one loaded model."""
 
     def delete(cell: MethodCell, model: Denoiser, own: Monitor) -> None:
-        with failing([cell], ended):
-            settings, folder = cell.narrowed(deletion), out / cell.name
-            ended(cell.measured(run_deletion(settings, folder, own, weights=False, loaded=model)))
+        settings, folder = cell.narrowed(deletion), out / cell.name
+        run = partial(run_deletion, settings, folder, own, weights=False, loaded=model)
+        if result := attempt([cell], ended, run):
+            ended(cell.measured(result))
 
-    with failing(cells, ended):
-        model, _ = load_model(deletion, monitor)
+    if model := attempt(cells, ended, lambda: load_model(deletion, monitor)[0]):
         side_by_side(model, [partial(delete, cell) for cell in cells], monitor)

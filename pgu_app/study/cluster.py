@@ -1,6 +1,7 @@
 """A sweep's cells on a Dask cluster. The workers need share no folder with this machine."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
@@ -10,7 +11,7 @@ from pgu_app.deletion import Deletion
 from pgu_app.errors import Refusal, describe, refusing
 from pgu_app.events import Monitor
 from pgu_app.settings import Study
-from pgu_app.study.cell_runs import Ended, failing
+from pgu_app.study.cell_runs import Ended, attempt
 from pgu_app.study.cells import Cell
 from pgu_app.study.kinds import KINDS
 from pgu_app.study.report import write_report
@@ -32,6 +33,10 @@ def measure(kind: str, settings: str) -> str:
         except Exception as error:
             # Not every library's error survives the journey back.
             raise Refusal(describe(error)) from None
+
+
+def _result(kind: str, future: Any) -> Any:
+    return KINDS[kind].result.model_validate_json(future.result())
 
 
 def on_cluster(
@@ -60,10 +65,9 @@ def on_cluster(
             monitor.stop.wait(0.5)
             for future in [each for each in cells if each.done()]:
                 cell = cells.pop(future)
-                with failing([cell], ended):
-                    result = KINDS[kind].result.model_validate_json(future.result())
+                if answer := attempt([cell], ended, partial(_result, kind, future)):
                     with (folder := RunFolder(out / cell.name)).locked():
                         folder.write_settings(settings := cell.narrowed(swept))
-                        write_report(folder, result, settings)
-                        folder.write_result(result)
-                    ended(cell.measured(result))
+                        write_report(folder, answer, settings)
+                        folder.write_result(answer)
+                    ended(cell.measured(answer))
