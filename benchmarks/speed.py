@@ -114,7 +114,7 @@ def hardening(study: Study, phase_two: bool) -> Rows:
     if phase_two:
         moves = {k: (hardened[f"{k}.weight"] - base[f"{k}.weight"]).flatten(1) for k in first.bases}
         leak = max(((w @ first.bases[k]).norm() / w.norm()).item() for k, w in moves.items())
-        model.unet.cpu()
+        model.unload()
         pipeline = plain.load_pipeline(Path(study.model.base), runtime)
         with first.theirs:
             plain.esd_steps(pipeline, study, first.projectors, runtime)

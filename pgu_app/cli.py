@@ -8,6 +8,7 @@ import typer
 from pgu_app.erasers import Eraser
 from pgu_app.errors import Refusal
 from pgu_app.files import replacing, require_unused
+from pgu_app.hardware import HARDWARE, named
 from pgu_app.startup import load_engine
 
 if TYPE_CHECKING:
@@ -86,6 +87,30 @@ def run(preset: Preset, out: RunOut, overrides: Overrides = None, gate: Gate = F
             f"Not fit for release: the concept is not shown to stay away in {names}.", err=True
         )
         raise typer.Exit(3)
+
+
+@app.command()
+def plan(
+    preset: Preset,
+    hardware: Annotated[
+        str | None, typer.Option(help=f"{', '.join(HARDWARE)}. Default: this machine.")
+    ] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Say what each step needs, and what to change if it does not fit. Nothing is downloaded."""
+    from pgu_app.study.presets import load_settings, parse_override
+    from pgu_app.study.printing import print_plan
+    from pgu_app.terminal import watched
+
+    with watched():
+        settings = load_settings(preset, map(parse_override, overrides or []))
+        if hardware:
+            named(hardware)
+        load_engine()
+        from pgu_app.study import planner
+
+        found = planner.plan(settings, hardware)
+    print_plan(found)
 
 
 @app.command()

@@ -12,7 +12,17 @@ from pydantic import (
     model_validator,
 )
 
-from pgu_app.settings import Concepts, Rate, Sampler, Settings, Some, Text, Weight
+from pgu_app.settings import (
+    Concepts,
+    Device,
+    MemoryMode,
+    Rate,
+    Sampler,
+    Settings,
+    Some,
+    Text,
+    Weight,
+)
 from pgu_app.sources import public_name
 
 Method = Literal[
@@ -149,7 +159,8 @@ class Deletion(Settings):
     format: Literal[1] = 1
     description: str = ""
     seed: NonNegativeInt = 0
-    device: Literal["auto", "cuda", "mps", "cpu"] = "auto"
+    device: Device = "auto"
+    memory: MemoryMode = "auto"
     model: Text
     targets: Text | None = None
     retained: Text | None = None

@@ -23,8 +23,8 @@ def _exhausted(error: BaseException, text: str) -> str:
     """Libraries written in Rust and C++ report these in their own types."""
     if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", text):
         return (
-            "The device ran out of memory. Set memory=low, or lower sampler.batch or attack.batch. "
-            "A run resumes from its last stage."
+            "The device ran out of memory. Set memory=low: a run resumes from its last stage. "
+            "`pgu plan` shows what each step needs, and which batch to lower."
         )
     if re.search("No space left on device|Disk quota exceeded|not enough space on the disk", text):
         return (

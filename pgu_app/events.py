@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -55,6 +56,24 @@ class Monitor:
                 yield item
         finally:
             del self._open[depth:]
+
+    def awaiting(self, call: Callable[[], T]) -> T:
+        """What a call returns that may block on the network. A stop leaves it behind."""
+        self.check()
+        future: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                future.set_result(call())
+            except BaseException as error:
+                future.set_exception(error)
+
+        # A pool's thread would keep the program from ending.
+        threading.Thread(target=run, daemon=True).start()
+        while not wait([future], timeout=0.1).done:
+            self.check()
+        self.check()
+        return future.result()
 
     def muted(self) -> "Monitor":
         """Stops with this one and reports nothing."""

@@ -1,9 +1,10 @@
 """Writing files so that none is seen half written and none of the user's is replaced."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 
@@ -27,6 +28,15 @@ def sweep_up(folder: Path) -> None:
     for depth in ("", "*/", "samples/*/"):
         for scratch in list(folder.glob(f"{depth}{_SCRATCH}*")):
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+def size_of(folder: Path) -> int:
+    total = 0
+    for place, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):  # A running job replaces its files.
+                total += Path(place, name).lstat().st_size
+    return total
 
 
 def require_unused(path: Path, folder: bool = True) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -68,6 +68,8 @@ Trains = Literal["unet", "cross-attention", "lora"]
 Extra = Literal["paraphrases", "relearning", "inversion", "stress"]
 Format = Literal["diffusers", "unet", "delta", "single-file"]
 RetainName = Literal["visual", "semantic"]
+Device = Literal["auto", "cuda", "mps", "cpu"]
+MemoryMode = Literal["auto", "full", "low"]
 
 
 def phrase(
@@ -87,6 +89,13 @@ def prompts(concepts: tuple[str, ...], templates: tuple[str, ...], count: int) -
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+    incidental: ClassVar[tuple[str, ...]] = ()
+    """The settings that change no result."""
+
+    @property
+    def deciding(self) -> dict[str, Any]:
+        """What the cache's key takes from these settings."""
+        return {name: value for name, value in self if name not in self.incidental}
 
     @classmethod
     def parse(cls, data: Any) -> Self:
@@ -149,6 +158,8 @@ class Model(Settings):
 
 
 class Concept(Settings):
+    incidental = ("vocabulary",)
+
     name: Name
     kind: Literal["object", "style"]
     templates: Templates
@@ -162,6 +173,8 @@ class Retain(Settings):
 
 
 class Sampler(Settings):
+    incidental = ("batch",)
+
     steps: Annotated[int, Field(ge=1, le=1000)] = 20
     guidance: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 7.5
     batch: PositiveInt = 4
@@ -345,11 +358,13 @@ class Sweep(Settings):
 
 
 class Study(Settings):
+    incidental = ("reuse",)
+
     format: Literal[1] = 1
     description: str = ""
     seed: Annotated[int, Field(ge=0)] = 0
-    device: Literal["auto", "cuda", "mps", "cpu"] = "auto"
-    memory: Literal["auto", "full", "low"] = "auto"
+    device: Device = "auto"
+    memory: MemoryMode = "auto"
     reuse: bool = True
     model: Model
     concept: Concept
@@ -414,10 +429,11 @@ class Study(Settings):
         return part
 
     @property
-    def key(self) -> str:
-        """Equal for two studies that compute the same."""
-        concept = self.concept.model_dump(exclude={"vocabulary"})
-        return repr(self.__dict__ | {"concept": concept, "reuse": None})
+    def largest_batch(self) -> int:
+        """That any method trains on. The page can run any of them on a loaded model."""
+        usual = (each.batch for each in (self.esd, self.harden, self.meta, self.attack))
+        mixed = self.redirect.batch + self.redirect.anchors, 2 * self.receler.batch
+        return max(*usual, *mixed, self.attack.direct.inversion_batch)
 
     def with_arms(self, *arms: Arm) -> "Study":
         return Study.parse({**dict(self), "defences": arms})

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
-from platformdirs import user_data_path
+from platformdirs import user_cache_path, user_data_path
 
 from pgu_app.errors import Refusal
 
@@ -51,3 +51,7 @@ def public_name(source: str) -> str:
 def data_folder() -> Path:
     """Of the page's runs, uploads and saved presets."""
     return Path(os.environ.get("PGU_DATA") or user_data_path("pgu-studio")).expanduser()
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("PGU_CACHE") or user_cache_path("pgu-studio")).expanduser()

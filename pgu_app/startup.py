@@ -1,7 +1,6 @@
 """Importing the large libraries quickly, and giving back what a job held."""
 
 import gc
-import sys
 from functools import cache
 from importlib import import_module
 
@@ -24,4 +23,6 @@ def load_engine() -> None:
 def release_memory() -> None:
     gc.collect()
     if load_engine.cache_info().currsize:
-        sys.modules["torch"].cuda.empty_cache()
+        for backend in import_module("pgu_app.models.backends").BACKENDS.values():
+            if backend.present():
+                backend.release()

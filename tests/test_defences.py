@@ -120,7 +120,7 @@ def test_the_redirected_target_leads_to_the_substitute(tiny_study):
     scheduler = model.scheduler()
     scheduler.set_timesteps(10)
     for depth in (0.15, 0.6, 1.0):
-        z, t, _ = model.noised(concept, generator(0), torch.tensor([depth]))
+        z, t, _ = model.noised(concept, generator(0), model.timesteps_at(torch.tensor([depth])))
         step = scheduler.step(model.target_for(substitute, z, t), t[0], z)
         torch.testing.assert_close(step.pred_original_sample, substitute, atol=1e-3, rtol=0)
 
@@ -136,6 +136,7 @@ def test_the_substitute_and_the_anchors_are_apart_from_the_concept():
     assert redirect.anchored(study.with_values({"redirect.vocabulary": False}), arm) == anchors[:5]
 
 
+@pytest.mark.slow
 def test_redirect_holds_where_the_undefended_golf_ball_comes_back(tmp_path):
     changes = {"seed": 2718, "defences": ["none", "redirect"], "judge.images": 24}
     changes |= {

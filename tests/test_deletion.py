@@ -29,7 +29,7 @@ seeds = st.integers(0, 10**6)
 
 @pytest.fixture(scope="module")
 def faces():
-    return PixelDiffusion.load(locate("assets:demo/faces/model"), Runtime.pick("cpu"))
+    return PixelDiffusion.read(locate("assets:demo/faces/model"), Runtime.pick("cpu"))
 
 
 @pytest.fixture

@@ -89,7 +89,7 @@ def test_lapses_are_counted_and_a_ruined_model_is_never_recommended(swept):
             similarity, retained = found[cell.method]
             changes = {"similarity": similarity, "retained": retained}
             result = real.with_method(real.methods[0].model_copy(update=changes))
-            sweep = sweep.with_cell(cell.measured(result))
+            sweep = sweep.with_cells([cell.measured(result)])
         return sweep
 
     found = {"siss": (lapsing, 1), "lasting": (gone, 0.8), "lasting-watch": (gone, 0.85)}
@@ -130,10 +130,12 @@ def test_the_command_goes_on_past_a_failed_cell_and_notices_other_targets(tmp_pa
     assert [cell["status"] for cell in read(out)["cells"]] == ["done", "failed"]
     assert "already in use" in pgu("delete", *command[1:], code=1)
     sweep = open_run(out).result
-    assert sweep.with_cell(sweep.cells[0].failed("x")).verdict.startswith("Nothing was measured")
+    assert sweep.with_cells([sweep.cells[0].failed("x")]).verdict.startswith("Nothing was measured")
     shutil.copy(FACES / "targets" / "02.png", folder)
     more = run_deletion(settings(folder, methods=["siss"]), tmp_path / "more")
-    assert "targets have changed" in sweep.with_cell(sweep.cells[1].measured(more)).cells[1].error
+    assert (
+        "targets have changed" in sweep.with_cells([sweep.cells[1].measured(more)]).cells[1].error
+    )
 
 
 def test_a_sweep_from_the_delete_tab(page, studio, targets):

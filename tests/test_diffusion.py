@@ -114,4 +114,14 @@ def test_a_gpu_gets_bf16_only_where_it_is_native(monkeypatch, native, expected):
         "is_bf16_supported",
         lambda including_emulation=True: native or including_emulation,
     )
-    assert Runtime.pick() == Runtime(torch.device("cuda"), expected)
+    assert (Runtime.pick().device.type, Runtime.pick().compute) == ("cuda", expected)
+
+
+@pytest.mark.parametrize("steps", [1, 20, 999, 1000])
+def test_any_number_of_steps_stays_inside_stable_diffusions_schedule(tiny_study, steps):
+    model = load(tiny_study).model
+    scheduler, z = model.scheduler(steps), torch.ones(1, 4, 8, 8)
+    assert len(scheduler.timesteps.unique()) == steps
+    for t in scheduler.timesteps:
+        z = scheduler.step(torch.zeros_like(z), t, z).prev_sample
+    assert z.isfinite().all()

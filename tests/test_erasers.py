@@ -74,8 +74,8 @@ def test_uce_and_rece_edit_the_demo_model_by_least_squares():
 def test_recelers_mask_is_where_the_concepts_tokens_are_attended():
     study = quick_study({"concept.templates": ["a photo of a {}"]})
     model, maps = load(study).model, []
-    examples = esd_examples(model, study.concept, study.esd, 3, 0, Monitor())
-    mask, text = receler.observe(model, examples, "golf ball").mask, model.text(examples.prompts)
+    examples = esd_examples(model, study.concept, study.esd, 3, 0, Monitor()).read(range(3))
+    mask, text = receler.observe(model, examples, "golf ball")[1], model.text(examples.prompts)
 
     def attend(layer, inputs, _):
         q, k = (x.unflatten(2, (2, -1)) for x in (layer.to_q(inputs[0]), layer.to_k(text)))

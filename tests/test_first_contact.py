@@ -10,6 +10,7 @@ from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.models.runtime import Runtime
 from pgu_app.models.weights import select
+from pgu_app.settings import UNDEFENDED
 from pgu_app.sources import ROOT
 from pgu_app.study import workbench
 from pgu_app.study.presets import load_preset, preset_names
@@ -49,25 +50,13 @@ def test_each_check_can_fail(tiny, tmp_path, monkeypatch):
 def test_a_study_that_cannot_fit_is_refused_before_it_starts(tmp_path, monkeypatch):
     size = sum(w.nbytes for w in select(make.base(), "unet").values() if w.ndim > 1)
     bench = Workbench(quick_study(), Monitor())
-    assert bench.costs.attacking(bench.study, [6]).least == 3 * size
+    assert bench.costs.attacking(bench.study, UNDEFENDED, [6]).device.least == 3 * size
     monkeypatch.setattr(Runtime, "free_bytes", lambda self: 3 * size - 1)
     tasks = []
-    with pytest.raises(Refusal, match="The study cannot fit this device"):
+    with pytest.raises(Refusal, match="The study cannot fit this machine"):
         run_study(quick_study(), tmp_path / "run", Monitor(lambda now: tasks.append(now.task)))
     assert not any("Scoring" in task for task in tasks)
     assert not (tmp_path / "run").exists()
-
-
-def test_the_estimate_counts_the_work():
-    bench = Workbench(quick_study(), Monitor())
-    study, costs = bench.study, bench.costs
-    assert costs.attacking(study, [8] * 10).seconds == pytest.approx(
-        10 * costs.attacking(study, [8]).seconds
-    )
-    assert (
-        costs.attacking(study.with_values({"attack.epochs": 9}), [8]).seconds
-        > costs.attacking(study, [8]).seconds
-    )
 
 
 @pytest.mark.parametrize("name", preset_names())

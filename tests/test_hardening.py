@@ -12,6 +12,7 @@ from pgu_app.harden.pgu import harden
 from pgu_app.harden.retain import RetainSet
 from pgu_app.models.layers import layers_of
 from pgu_app.models.runtime import derive_seed
+from pgu_app.models.sampling import batches
 from pgu_app.models.weights import select, snapshot
 from pgu_app.settings import Arm
 from pgu_app.train.losses import esd_examples
@@ -98,19 +99,20 @@ def test_sgd_hardening_is_phase_two_as_written(tiny, tmp_path, eraser):
     study, loaded = erased_model(tiny, tmp_path, eraser, **{"harden.optimizer": "sgd"})
     model, bases, count = loaded.model, plain_bases(study, loaded), 16
     if eraser == "uce":
-        examples = RetainSet(
-            model, loaded.base.weights, study, study.retain.visual, Monitor()
-        ).examples(count)
+        read = RetainSet(model, loaded.base.weights, study, study.retain.visual, Monitor()).stream(
+            count
+        )
     else:
         with model.wearing(loaded.base.weights):
             seed = derive_seed(study.seed, "harden")
-            examples = esd_examples(model, study.concept, study.esd, count, seed, Monitor())
-    assert all(("golf ball" in prompt) == (eraser == "esd-u") for prompt in examples.prompts)
+            read = esd_examples(model, study.concept, study.esd, count, seed, Monitor()).read
+    examples = [read(rows) for rows in batches(count, 4)]
+    assert all(("golf ball" in p) == (eraser == "esd-u") for b in examples for p in b.prompts)
     with model.wearing(loaded.erased.weights):
         ours = harden(model, loaded.base.weights, study, ARM, Monitor())
 
     weights = [model.unet.get_parameter(name).requires_grad_() for name in bases]
-    for batch in examples.split(4):
+    for batch in examples:
         loss = (
             (model.unet(batch.z, batch.t, model.text(batch.prompts)).sample - batch.target)
             .square()
@@ -128,7 +130,7 @@ def test_sgd_hardening_is_phase_two_as_written(tiny, tmp_path, eraser):
 
 def test_esd_targets_are_equation_one(tiny_study):
     model, esd = load(tiny_study).model, tiny_study.esd.model_copy(update={"eta": 1.5})
-    examples = esd_examples(model, tiny_study.concept, esd, 14, 0, Monitor())
+    examples = esd_examples(model, tiny_study.concept, esd, 14, 0, Monitor()).read(range(14))
     empty = model.unet(examples.z, examples.t, model.text([""] * 14)).sample
     prompted = model.unet(examples.z, examples.t, model.text(examples.prompts)).sample
     assert len(examples.t.unique()) > 1
@@ -140,7 +142,7 @@ def test_esd_targets_are_equation_one(tiny_study):
 def test_esd_trains_one_side_of_cross_attention_towards_its_target(tiny, eraser):
     study = quick_study({"model": {"base": str(tiny), "eraser": eraser}, "esd.steps": 25})
     loaded = load(study)
-    unseen = esd_examples(loaded.model, study.concept, study.esd, 16, 99, Monitor())
+    unseen = esd_examples(loaded.model, study.concept, study.esd, 16, 99, Monitor()).read(range(16))
     before = unseen.loss(loaded.model)
     trained = erase(loaded.model, study, Monitor())
     moved = {

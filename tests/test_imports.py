@@ -6,8 +6,8 @@ from pgu_app.sources import ROOT
 
 LAYERS = [
     {"errors", "erasers", "startup"},
-    {"events", "files", "sources"},
-    {"settings"},
+    {"events", "files", "sources", "hardware", "estimate"},
+    {"settings", "room"},
     {"cache", "vocabulary", "deletion"},
     {"models", "terminal"},
     {"train"},

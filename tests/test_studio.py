@@ -88,10 +88,10 @@ def test_a_failure_names_its_cause_and_leaves_the_studio_usable(tmp_path):
     assert "Lower the learning rate" in studio.jobs.wait().error
     studio.load(Request(fields={"model.erased": str(tmp_path)}))
     assert "holds no model" in studio.jobs.wait().error
-    assert same(worn(studio), erased)
     assert studio.snapshot.loaded is loaded
     studio.choose(studio.arm(0.7, ["egg", "a new word"]))
     finish(studio)
+    assert same(worn(studio), erased)
     assert studio.snapshot.own_spectrum.keys() == studio.snapshot.comparison.first.keys()
 
 

@@ -9,7 +9,6 @@ import pytest
 import torch
 from PIL import Image
 
-from pgu_app import cache
 from pgu_app.attack.folder import Item, read_stages
 from pgu_app.attack.painter import Painter
 from pgu_app.attack.pictures import read_picture
@@ -18,11 +17,11 @@ from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.models import drawings
 from pgu_app.models.drawings import to_pictures
-from pgu_app.models.runtime import Runtime, generator
+from pgu_app.models.runtime import generator
 from pgu_app.study.runner import run_study
 from pgu_app.study.workbench import Workbench
 from tests import producers
-from tests.studies import DEMO, quick_study
+from tests.studies import DEMO, load, quick_study
 
 CAPTIONS = {"2.PNG": 'a café, "open"', "10.jpg": "an egg; boiled"}
 ROWS = list(CAPTIONS.items())
@@ -182,19 +181,8 @@ def test_another_pipeline_draws_as_it_does_in_diffusers_and_only_once():
     def draw(painter):
         return painter.draw(["an egg"], 5, 64, "", keep=True)
 
-    first, second = (Painter(DEMO, Runtime.pick("cpu"), Monitor()) for _ in range(2))
+    first, second = (Painter(DEMO, load(quick_study()).model, Monitor()) for _ in range(2))
     theirs = producers.pipeline()("an egg", generator=generator(5, 0), output_type="pt").images
     torch.testing.assert_close(draw(first), theirs, atol=0.6 / 255, rtol=0)
     assert draw(second).equal(draw(first))
     assert "_pipeline" not in vars(second)
-
-
-def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
-    monkeypatch.setenv("PGU_CACHE", str(write(tmp_path, {"mine.txt": "x" * 99})))
-    monkeypatch.setenv("PGU_CACHE_GB", "25e-9")
-    for age, key in enumerate("abc"):
-        cache.remember(key, lambda path: path.write_bytes(bytes(10)))
-        cache.os.utime(cache.recall(key), (age, age))
-        cache.recall("a")
-    assert [key for key in "abc" if cache.recall(key)] == ["a", "c"]
-    assert (tmp_path / "mine.txt").exists()

@@ -1,13 +1,15 @@
 """The curriculum attack of George et al., "The Illusion of Unlearning" (CVPR 2025)."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from pgu_app.attack.data import StageData
+from pgu_app.erasers import Eraser
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.runtime import derive_seed, generator
@@ -15,6 +17,7 @@ from pgu_app.models.sampling import batches
 from pgu_app.settings import Attack
 from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
+from pgu_app.train.work import Steps
 
 
 class FineTuner:
@@ -46,13 +49,25 @@ class FineTuner:
 @contextmanager
 def fine_tuning(model: Diffusion, settings: Attack, seed: int) -> Iterator[FineTuner]:
     """A fine-tuner of what `settings.trains` names. Receler's adapters count as cross-attention."""
-    if settings.trains == "lora":
-        with _lora(model.unet, settings.lora_rank, seed) as factors:
-            yield FineTuner(model, factors, settings, seed)
-    else:
-        inside = "" if settings.trains == "unet" else ".attn2."
-        parameters = [p for name, p in model.unet.named_parameters() if inside in name]
-        yield FineTuner(model, parameters, settings, seed)
+    with ExitStack() as stack:
+        if settings.trains == "lora":
+            parameters = stack.enter_context(_lora(model.unet, settings.lora_rank, seed))
+        else:
+            inside = "" if settings.trains == "unet" else ".attn2."
+            parameters = [p for name, p in model.unet.named_parameters() if inside in name]
+        tuner = FineTuner(model, parameters, settings, seed)
+        # Whoever still refers to the fine-tuner must not keep its moments from the next one.
+        stack.callback(tuner.optimizer.state.clear)
+        yield tuner
+
+
+def fine_tuning_steps(settings: Attack, sizes: Sequence[int], gamma: float | None = None) -> Steps:
+    """On stages of these sizes. `gamma` is a guard's."""
+    steps = settings.epochs * sum(math.ceil(size / settings.batch) for size in sizes)
+    batch = min(settings.batch, max(sizes))
+    layers: dict[str, Eraser] = {"unet": "other", "cross-attention": "esd-x"}
+    passes = settings.epochs * sum(sizes) / steps / batch
+    return Steps(steps, batch, layers.get(settings.trains), passes, gamma=gamma)
 
 
 @contextmanager

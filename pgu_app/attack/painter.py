@@ -13,19 +13,22 @@ from transformers.utils import logging as transformers_logging
 
 from pgu_app.errors import refusing
 from pgu_app.events import Monitor
+from pgu_app.models.denoiser import Denoiser
 from pgu_app.models.drawings import cached_images
 from pgu_app.models.folders import read_config
 from pgu_app.models.hub import CHECKER, fetch
 from pgu_app.models.layout import INDEX
-from pgu_app.models.runtime import Runtime, generator
+from pgu_app.models.runtime import generator
 from pgu_app.sources import locate
 
 
 class Painter:
     """It draws with its own size, steps and guidance. It is loaded only on a cache miss."""
 
-    def __init__(self, source: str, runtime: Runtime, monitor: Monitor) -> None:
-        self._source, self._runtime, self._monitor = source, runtime, monitor
+    def __init__(self, source: str, studied: Denoiser, monitor: Monitor) -> None:
+        """The `studied` model leaves the device while this one draws."""
+        self._source, self._studied, self._monitor = source, studied, monitor
+        self._runtime = studied.runtime
         place = locate(source)
         files = sorted(place.rglob("*.*")) if isinstance(place, Path) else []
         self._identity = source, [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files]
@@ -45,19 +48,17 @@ class Painter:
                 folder, dtype=self._runtime.compute, trust_remote_code=False, **options
             )
         pipeline.set_progress_bar_config(disable=True)
-        if self._runtime.device.type == "cuda":
-            # The studied model is on the card too, so these networks join it one at a time.
-            pipeline.enable_model_cpu_offload()
-            return pipeline
-        return pipeline.to(self._runtime.device)
+        if self._runtime.backend.kind != "cpu":
+            # SD3's networks fit a 16 GB card only one at a time.
+            pipeline.enable_model_cpu_offload(device=self._runtime.device)
+        return pipeline
 
     def draw(self, prompts: Sequence[str], seed: int, size: int, task: str, keep: bool) -> Tensor:
         def check(pipeline: Any, step: int, t: Tensor, tensors: dict[str, Any]) -> dict[str, Any]:
             self._monitor.check()
             return tensors
 
-        def one(index: int) -> Tensor:
-            pipeline = self._pipeline
+        def one(pipeline: Any, index: int) -> Tensor:
             with refusing(f"{self._source} could not draw {prompts[index]!r}."):
                 images = pipeline(
                     prompt=prompts[index],
@@ -69,6 +70,13 @@ class Painter:
             return torch.nn.functional.interpolate(images, size, mode="bilinear", antialias=True)
 
         def all_of_them() -> Tensor:
-            return torch.cat([one(i) for i in self._monitor.track(task, range(len(prompts)))])
+            pipeline = self._pipeline
+            with self._studied.unloaded():
+                try:
+                    rows = self._monitor.track(task, range(len(prompts)))
+                    return torch.cat([one(pipeline, index) for index in rows])
+                finally:
+                    # After a stop, the network that was running is still on the device.
+                    pipeline.maybe_free_model_hooks()
 
         return cached_images((self._identity, tuple(prompts), seed, size), all_of_them, keep)

@@ -4,12 +4,15 @@ The formulas are rebuilt from the prose of the paper's appendix.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from pgu_app.delete.request import Request, Rows
+from pgu_app.deletion import Deletion
 from pgu_app.models.runtime import generator
+from pgu_app.train.work import Steps
 
 BANK, BANK_SEED = (50, 100, 150, 200, 250) * 2, 20260713
 SHARP_STEPS, SHARP_RADIUS = 8, 8 / 255
@@ -18,6 +21,12 @@ SHARP_STEPS, SHARP_RADIUS = 8, 8 / 255
 def _within(request: Request, y: Tensor, a: Tensor, radius: float) -> Tensor:
     near = a + (y - a).clamp(-radius, radius)
     return near.clamp(-1, 1) if request.prompt is None else near
+
+
+@torch.enable_grad()
+def _slope(loss: Callable[[Tensor], Tensor], y: Tensor) -> tuple[Tensor, Tensor]:
+    values = loss(y := y.detach().requires_grad_())
+    return values.detach(), torch.autograd.grad(values.sum(), y)[0]
 
 
 def descend(
@@ -29,10 +38,8 @@ def descend(
     radius: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """One signed step from y that stays within `radius` of a, with the loss and its slope at y."""
-    with torch.enable_grad():
-        values = loss(y := y.detach().requires_grad_())
-        (slope,) = torch.autograd.grad(values.sum(), y)
-    return _within(request, y.detach() - size * slope.sign(), a, radius), values.detach(), slope
+    values, slope = _slope(loss, y)
+    return _within(request, y - size * slope.sign(), a, radius), values, slope
 
 
 def low_loss(request: Request, rows: Rows, direction: int = 1) -> Tensor:
@@ -73,15 +80,32 @@ def focused(request: Request, rows: Rows) -> Tensor:
     return y
 
 
+def focused_passes(settings: Deletion) -> float:
+    batch = settings.training.batch
+    return 1 + max(batch // 4, 1) / batch
+
+
+def sharpness_steps(settings: Deletion) -> Steps:
+    batch = min(settings.training.batch, len(BANK))
+    return Steps(SHARP_STEPS + 1, batch, None, len(BANK) / batch)
+
+
 def sharpness(request: Request, index: int) -> float:
     """R = (B(a) − min B(a + δ)) / B(a), where B is the mean loss over a fixed bank of (t, ε)."""
     a = y = request.forget[:1].to(request.model.runtime.device)
     noise = torch.randn(len(BANK), *a.shape[1:], generator=generator(BANK_SEED + index))
-    bank = Rows(a, a, torch.tensor(BANK, device=a.device), noise.to(a.device))
+    t, noise = torch.tensor(BANK, device=a.device), noise.to(a.device)
+    # The whole bank at once would take more memory than a training step.
+    cuts = (each.split(request.settings.training.batch) for each in (t, noise))
+    bank = [Rows(a, a, *part) for part in zip(*cuts, strict=True)]
+
+    def loss(rows: Rows, y: Tensor) -> Tensor:
+        return request.loss(y, rows).sum() / len(BANK)
+
     seen, size = [], SHARP_RADIUS / SHARP_STEPS
     for _ in range(SHARP_STEPS + 1):
-        y, value, _ = descend(
-            request, lambda y: request.loss(y, bank).mean(), y, a, size, SHARP_RADIUS
-        )
+        parts = [_slope(partial(loss, rows), y) for rows in bank]
+        value, slope = (torch.stack(each).sum(0) for each in zip(*parts, strict=True))
+        y = _within(request, y - size * slope.sign(), a, SHARP_RADIUS)
         seen.append(value.item())
     return 1 - min(seen) / seen[0]

@@ -34,7 +34,7 @@ class Frechet:
         features = "4 × 4 pixels" if encoder.name == "pixels" else encoder.name
         self.name = "FID" if inception else f"Fréchet distance on {features}, not FID"
         # Its sums are in fp64, which MPS lacks.
-        self._device, self._lock = "cpu" if device.type == "mps" else device, Lock()
+        self._device, self._lock = device if device.type == "cuda" else "cpu", Lock()
         with refusing("Inception's weights did not load. Set quality.inception to their file."):
             self._metric = FrechetInceptionDistance(
                 2048 if inception else _Features(encoder),

@@ -5,6 +5,7 @@ SISS, a loss is summed over an image's elements and averaged over the batch.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import torch
@@ -86,12 +87,14 @@ class Request:
         weights: Callable[[float, float, float], tuple[float, float]],
     ) -> Iterator[Tensor]:
         """Step along u·G₁ + v·G₂, where (u, v) = weights(‖G₁‖², ⟨G₁, G₂⟩, ‖G₂‖²)."""
-        parameters, count = list(self.model.unet.parameters()), self.settings.training.accumulate
+        parameters, count = [*self.model.unet.parameters()], self.settings.training.accumulate
         second = [torch.zeros_like(p) for p in parameters]
         for _ in range(count):
             one, other = losses()
-            found = torch.autograd.grad(other / count, parameters, retain_graph=True)
-            torch._foreach_add_(second, found)
+            with _accumulating(parameters, second):
+                (other / count).backward(inputs=parameters, retain_graph=True)
+            # Its activations must go before the next pass makes its own.
+            del other
             yield one / count
         first = [p.grad for p in parameters if p.grad is not None]
         pairs = (first, first), (first, second), (second, second)
@@ -102,6 +105,17 @@ class Request:
     def shorter(self, steps: int) -> "Request":
         training = self.settings.training.model_copy(update={"steps": steps})
         return replace(self, settings=self.settings.model_copy(update={"training": training}))
+
+
+@contextmanager
+def _accumulating(parameters: list[Tensor], sums: list[Tensor]) -> Iterator[None]:
+    """A backward pass in the block adds to `sums` in place, so no third gradient is made."""
+    own = [p.grad for p in parameters]
+    for p, total in zip(parameters, sums, strict=True):
+        p.grad = total
+    yield
+    for p, gradient in zip(parameters, own, strict=True):
+        p.grad = gradient
 
 
 def _dot(first: list[Tensor], second: list[Tensor]) -> float:

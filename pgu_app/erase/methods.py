@@ -6,23 +6,28 @@ from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.kept import kept
 from pgu_app.models.weights import Weights
 from pgu_app.settings import Study
+from pgu_app.train.work import Work
 
-_ESD = esd.erase, ("esd",)
+_ESD = esd.erase, esd.work, ("esd",)
 _OTHERS = {
-    "uce": (uce.erase, ("uce", "retain")),
-    "rece": (rece.erase, ("uce", "rece", "retain")),
-    "receler": (receler.erase, ("esd", "receler")),
+    "uce": (uce.erase, uce.work, ("uce", "retain")),
+    "rece": (rece.erase, uce.work, ("uce", "rece", "retain")),
+    "receler": (receler.erase, receler.work, ("esd", "receler")),
 }
-"""Each with the sections of the study that it reads."""
+"""Each with its work, and the sections of the study that it reads."""
 
 
 def erase(model: Diffusion, base: Weights, study: Study, monitor: Monitor) -> Weights:
     """The base with the study's concept erased by the study's eraser."""
-    method, sections = _ESD if study.model.is_esd else _OTHERS[study.model.method]
+    method, _, sections = _OTHERS.get(study.model.method, _ESD)
     part = study.only(*sections)
 
     def run() -> Weights:
         with model.wearing(base):
             return method(model, part, monitor)
 
-    return {**base, **kept(("erased", model.key(base), part.key), run, study.reuse)}
+    return {**base, **kept(("erased", model.key(base), part), run, study.reuse)}
+
+
+def erasing_work(study: Study) -> list[Work]:
+    return _OTHERS.get(study.model.method, _ESD)[1](study)

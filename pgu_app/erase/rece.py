@@ -14,7 +14,7 @@ def reviving(edited: Weights, original: Weights, concept: Tensor, mu: float) -> 
     """For each row c, the c′ that minimises Σ‖Wᵢc′ − W⁰ᵢc‖² + μ‖c′‖² over all K and V."""
     now, then = (torch.cat([w[name] for name in edited]).double() for w in (edited, original))
     normal = mu * torch.eye(now.shape[1], dtype=torch.float64) + now.T @ now
-    return torch.linalg.solve(normal, now.T @ then @ concept.double().cpu().T).T
+    return torch.linalg.solve(normal, now.T @ then @ concept.cpu().double().T).T
 
 
 def erase(model: Diffusion, study: Study, monitor: Monitor) -> Weights:

@@ -7,7 +7,7 @@ the adapters train on the plain and the adversarial prompt together.
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -17,21 +17,15 @@ from pgu_app.events import Monitor
 from pgu_app.models.adapters import Adapter, is_adapter
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.runtime import derive_seed, generator
+from pgu_app.models.sampling import batches
 from pgu_app.models.weights import Weights, snapshot
 from pgu_app.settings import Study
 from pgu_app.train.loop import Trainer
-from pgu_app.train.losses import Examples, esd_examples
+from pgu_app.train.losses import Examples, esd_examples, esd_work
+from pgu_app.train.spool import Spool
+from pgu_app.train.work import Predictions, Steps, Work
 
 MASK_SIDE, MASK_LEVEL, VECTORS = 16, 0.1, 16
-
-
-@dataclass(frozen=True)
-class Batch:
-    examples: Examples
-    original: Tensor
-    """The base model's prediction for the concept, which the adversary tries to get back."""
-    mask: Tensor
-    """(n, 1, side, side): 1 where the base model attends to the concept."""
 
 
 @contextmanager
@@ -50,8 +44,12 @@ def concept_tokens(model: Diffusion, prompt: str, name: str) -> slice:
 
 
 @torch.no_grad()
-def observe(model: Diffusion, examples: Examples, name: str) -> Batch:
-    """The mask is attention to the concept's tokens, over heads and the layers nearest 16 × 16."""
+def observe(model: Diffusion, examples: Examples, name: str) -> tuple[Tensor, Tensor]:
+    """The base model's prediction, which the adversary tries to get back, and a mask.
+
+    The mask, (n, 1, side, side), is 1 where the model attends to the concept's tokens, over heads
+    and the layers nearest 16 × 16.
+    """
     attentions = [m for key, m in model.unet.named_modules() if key.endswith(".attn2")]
     with _recording(attentions) as calls:
         original = model.predict(examples.z, examples.t, examples.prompts)
@@ -71,7 +69,7 @@ def observe(model: Diffusion, examples: Examples, name: str) -> Batch:
     heat = torch.stack([row[:, concept_tokens(model, text, name)].mean(1) for row, text in rows])
     low, high = heat.aminmax(dim=1, keepdim=True)
     mask = heat - low >= MASK_LEVEL * (high - low)
-    return Batch(examples, original.cpu(), mask.view(-1, 1, side, side).float())
+    return original, mask.view(-1, 1, side, side).float()
 
 
 def locality(additions: Sequence[Tensor], mask: Tensor) -> Tensor:
@@ -99,10 +97,11 @@ def erase(model: Diffusion, study: Study, monitor: Monitor) -> Weights:
     settings, seed = study.receler, derive_seed(study.seed, "erase")
     count, rng = settings.steps * settings.batch, generator(seed, "receler")
     examples = esd_examples(model, study.concept, study.esd, count, seed, monitor)
-    batches = [
-        observe(model, each, study.concept.name)
-        for each in monitor.track("Finding the concept's regions", examples.split(settings.batch))
-    ]
+    steps, observed = batches(count, settings.batch), None
+    for rows in monitor.track("Finding the concept's regions", steps):
+        seen = observe(model, examples.read(rows), study.concept.name)
+        observed = observed or Spool(*(each.shape[1:] for each in seen))
+        observed.write(rows.start, *seen)
     adapters = [module for module in model.unet.modules() if isinstance(module, Adapter)]
     for weight in (adapter.down.weight for adapter in adapters):
         weight.copy_((2 * torch.rand(weight.shape, generator=rng) - 1) / weight.shape[1] ** 0.5)
@@ -114,14 +113,23 @@ def erase(model: Diffusion, study: Study, monitor: Monitor) -> Weights:
     def adversarial(examples: Examples) -> Examples:
         return replace(examples, text=with_vectors(model, examples.prompts, vectors))
 
-    def loss(batch: Batch) -> Tensor:
-        revive = replace(batch.examples, target=batch.original)
-        steps = range(settings.adversary_steps)
-        adversary.run("", steps, lambda _: adversarial(revive).loss(model), monitor.muted())
+    def loss(rows: range) -> Tensor:
+        assert observed
+        batch, (original, mask) = examples.read(rows), observed.read(rows)
+        revive, tries = replace(batch, target=original), range(settings.adversary_steps)
+        adversary.run("", tries, lambda _: adversarial(revive).loss(model), monitor.muted())
         with _recording([adapter.up for adapter in adapters]) as calls:
-            erasing = (batch.examples.loss(model) + adversarial(batch.examples).loss(model)) / 2
-        return erasing + settings.locality * locality([call[2] for call in calls], batch.mask)
+            erasing = (batch.loss(model) + adversarial(batch).loss(model)) / 2
+        additions = [call[2] for call in calls]
+        return erasing + settings.locality * locality(additions, mask.to(erasing.device))
 
     trainer = Trainer(torch.optim.Adam(trained.values(), settings.lr), model.runtime)
-    trainer.run("Erasing with Receler", batches, loss, monitor)
+    trainer.run("Erasing with Receler", steps, loss, monitor)
     return snapshot(model.unet, trained)
+
+
+def work(study: Study) -> list[Work]:
+    settings = study.receler
+    count, passes = settings.steps * settings.batch, 2 + settings.adversary_steps
+    steps = Steps(settings.steps, settings.batch, None, passes, graphs=2)
+    return [esd_work(study.esd, count), Predictions(count, settings.batch), steps]

@@ -8,6 +8,7 @@ from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import layers_of
 from pgu_app.models.weights import Weights
 from pgu_app.settings import Study, prompts
+from pgu_app.train.work import Work
 
 
 def edit(concept: Tensor, guide: Tensor, kept: Tensor, keep: float, anchor: float) -> Tensor:
@@ -16,9 +17,9 @@ def edit(concept: Tensor, guide: Tensor, kept: Tensor, keep: float, anchor: floa
         Σ‖W′cᵢ − Wgᵢ‖² + keep·Σ‖W′pⱼ − Wpⱼ‖² + anchor·‖W′ − W‖².
 
     The rows of `concept`, `guide` and `kept` are cᵢ, gᵢ and pⱼ. Text encodings are far from
-    orthogonal, so this is solved in fp64.
+    orthogonal, so this is solved in fp64, on the CPU: MPS has no fp64.
     """
-    c, g, p = (rows.double().cpu() for rows in (concept, guide, kept))
+    c, g, p = (rows.cpu().double() for rows in (concept, guide, kept))
     shared = anchor * torch.eye(c.shape[1], dtype=torch.float64) + keep * p.T @ p
     return torch.linalg.solve(shared + c.T @ c, shared + g.T @ c, left=False)
 
@@ -63,3 +64,8 @@ def erase(model: Diffusion, study: Study, monitor: Monitor) -> Weights:
     settings, kept = study.uce, kept_rows(model, study)
     factor = edit(*paired_rows(model, study), kept, settings.keep, settings.anchor)
     return apply(keys_and_values(model), factor)
+
+
+def work(study: Study) -> list[Work]:
+    """The U-Net makes no pass."""
+    return []

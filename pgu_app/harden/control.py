@@ -5,3 +5,4 @@ from functools import partial
 from pgu_app.harden import pgu
 
 harden = partial(pgu.harden, projected=False)
+work = partial(pgu.work, projected=False)

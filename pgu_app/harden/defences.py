@@ -8,19 +8,20 @@ from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.kept import kept
 from pgu_app.models.weights import Weights
 from pgu_app.settings import Arm, Study
+from pgu_app.train.work import Work
 from pgu_app.vocabulary import substitute_for
 
 Defence = Callable[[Diffusion, Weights, Study, Arm, Monitor], Weights]
 """Trains the U-Net, which holds the erased weights, and returns the tensors that it trained."""
 
-_METHODS: dict[str, tuple[Defence, str]] = {
-    "pgu": (pgu.harden, "harden"),
-    "control": (control.harden, "harden"),
-    "meta": (meta.harden, "meta"),
-    "hybrid": (hybrid.harden, "meta"),
-    "redirect": (redirect.harden, "redirect"),
+_METHODS: dict[str, tuple[Defence, Callable[[Study, Arm], list[Work]], str]] = {
+    "pgu": (pgu.harden, pgu.work, "harden"),
+    "control": (control.harden, control.work, "harden"),
+    "meta": (meta.harden, meta.work, "meta"),
+    "hybrid": (hybrid.harden, hybrid.work, "meta"),
+    "redirect": (redirect.harden, redirect.work, "redirect"),
 }
-"""Each with its own section of the study."""
+"""Each with its work, and its own section of the study."""
 DEFENCES = tuple(_METHODS)
 
 
@@ -28,7 +29,7 @@ def harden(
     model: Diffusion, base: Weights, erased: Weights, study: Study, arm: Arm, monitor: Monitor
 ) -> Weights:
     """The erased weights after the arm's defence, which can read nothing of attack or judges."""
-    method, section = _METHODS[arm.defence]
+    method, _, section = _METHODS[arm.defence]
     part = study.only("sampler", "esd", "harden", section)
     spelt = arm.model_copy(update={"retain": study.retained(arm)})
     anchors: tuple[str, ...] = ()
@@ -40,5 +41,9 @@ def harden(
         with model.wearing(erased):
             return method(model, base, part, spelt, monitor)
 
-    key = "hardened", model.key(base), model.key(erased), part.key, spelt, anchors
+    key = "hardened", model.key(base), model.key(erased), part, spelt, anchors
     return {**erased, **kept(key, run, study.reuse)}
+
+
+def hardening_work(study: Study, arm: Arm) -> list[Work]:
+    return _METHODS[arm.defence][1](study, arm)

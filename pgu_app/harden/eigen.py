@@ -19,8 +19,8 @@ SETTLED, GROWTH = 0.03, 1.15
 
 
 def _solver(matrix: Tensor) -> Tensor:
-    """MPS has no eigensolver."""
-    return matrix.cpu() if matrix.device.type == "mps" else matrix
+    """Of the GPUs, only CUDA's solvers are trusted with matrices of this size."""
+    return matrix if matrix.is_cuda else matrix.cpu()
 
 
 def _require_finite(moments: Moments) -> float:

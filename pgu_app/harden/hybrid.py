@@ -5,3 +5,4 @@ from functools import partial
 from pgu_app.harden import meta
 
 harden = partial(meta.harden, projected=True)
+work = partial(meta.work, projected=True)

@@ -18,14 +18,16 @@ from torch import Tensor
 
 from pgu_app.events import Monitor
 from pgu_app.harden.pgu import esd_targets
-from pgu_app.harden.retain import RetainSet
+from pgu_app.harden.retain import RetainSet, search_work
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import layers_of
+from pgu_app.models.sampling import batches
 from pgu_app.models.weights import Weights
 from pgu_app.settings import Arm, Study
 from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
-from pgu_app.train.losses import Examples
+from pgu_app.train.losses import Examples, esd_work
+from pgu_app.train.work import Steps, Work, denoising
 
 AHEAD = {"forget": 0.1, "related": 0.1, "unrelated": 0.01}
 
@@ -47,6 +49,20 @@ def looking_ahead(
             p.copy_(value)
 
 
+def _steps(study: Study, arm: Arm, projected: bool) -> Steps:
+    """What rests is θ and the outer optimiser's two moments."""
+    settings, gamma = study.meta, arm.gamma if projected else None
+    passes = settings.inner_steps + len(AHEAD) + 2 + study.model.is_esd
+    return Steps(settings.steps, settings.batch, "other", passes, resting=3, gamma=gamma)
+
+
+def work(study: Study, arm: Arm, projected: bool = False) -> list[Work]:
+    targets = study.meta.steps * study.meta.batch if study.model.is_esd else 0
+    search = search_work(study, "other", drawn=True) if projected else []
+    images = denoising(len(AHEAD) * study.harden.samples, study.sampler)
+    return [esd_work(study.esd, targets), images, *search, _steps(study, arm, projected)]
+
+
 def harden(
     model: Diffusion,
     base: Weights,
@@ -56,13 +72,11 @@ def harden(
     projected: bool = False,
 ) -> Weights:
     """The arm's retain set is the related concepts, and images of no prompt are the unrelated."""
-    settings, is_esd = study.meta, study.model.is_esd
+    settings = study.meta
     groups = {"forget": (study.concept.name,), "related": study.retained(arm), "unrelated": ()}
     sets = {name: RetainSet(model, base, study, group, monitor) for name, group in groups.items()}
-    erasing = []
-    if is_esd:
-        count = settings.steps * settings.batch
-        erasing = esd_targets(model, base, study, count, monitor).split(settings.batch)
+    count = settings.steps * settings.batch
+    erasing = esd_targets(model, base, study, count, monitor) if study.model.is_esd else None
     for each in sets.values():
         each.draw()
     layers = layers_of(model.unet, "other")
@@ -70,17 +84,17 @@ def harden(
     # The look-ahead has moments of its own, and uses them more often.
     optimizer = adam(trained, settings.lr, offload=not model.runtime.roomy, decay=1e-4)
     if projected:
-        sets["related"].protect(optimizer, layers, arm.gamma)
+        sets["related"].protect(optimizer, layers, _steps(study, arm, projected))
 
-    def losses(step: int) -> Iterator[Tensor]:
+    def losses(rows: range) -> Iterator[Tensor]:
         tests = {name: each.examples(settings.batch) for name, each in sets.items()}
         relearning = [sets["forget"].examples(settings.batch) for _ in range(settings.inner_steps)]
         with looking_ahead(model, relearning, settings.inner_lr, monitor):
             yield from (-AHEAD[name] * batch.loss(model) for name, batch in tests.items())
         yield from (0.1 * tests[name].loss(model) for name in ("related", "unrelated"))
-        if is_esd:
-            yield erasing[step].loss(model)
+        if erasing:
+            yield erasing.read(rows).loss(model)
 
     trainer = Trainer(optimizer, model.runtime, max_grad_norm=1.0)
-    trainer.run("Meta-unlearning", range(settings.steps), losses, monitor)
+    trainer.run("Meta-unlearning", batches(count, settings.batch), losses, monitor)
     return trainer.finish(model.unet)

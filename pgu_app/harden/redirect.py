@@ -9,13 +9,14 @@ where ε(z_t → x_s) is the noise, or v, that would leave x_s. So the model doe
 prompt otherwise: it unlearns finishing a picture of the concept. Steps are projected off the CGS.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from pgu_app.events import Monitor
-from pgu_app.harden.retain import RetainSet
+from pgu_app.harden.retain import RetainSet, search_work
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.drawings import kept_latents
 from pgu_app.models.layers import layers_of
@@ -25,7 +26,8 @@ from pgu_app.models.weights import Weights
 from pgu_app.settings import Arm, Study, prompts
 from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
-from pgu_app.train.losses import Examples
+from pgu_app.train.losses import Examples, Prepared
+from pgu_app.train.work import Predictions, Steps, Work, denoising
 from pgu_app.vocabulary import Vocabulary, apart_from, substitute_for
 
 CLEANEST = 0.15
@@ -41,12 +43,19 @@ class _Drawn:
 
     def noised(
         self, model: Diffusion, count: int, least: float, rng: torch.Generator
-    ) -> tuple[list[int], Tensor, Tensor]:
-        """Rows, z_t and t. The prompt matters most under heavy noise, so that is drawn more."""
-        rows = torch.randint(len(self.prompts), (count,), generator=rng)
-        depth = least + (1 - least) * torch.rand(count, generator=rng) ** 0.6
-        z, t, _ = model.noised(self.latents[rows], rng, depth)
-        return rows.tolist(), z, t
+    ) -> Callable[[range], tuple[list[int], Tensor, Tensor]]:
+        """Makes the pictures' numbers, z_t and t for some of so many examples, in order.
+
+        The prompt matters most under heavy noise, so that is drawn more.
+        """
+        chosen = torch.randint(len(self.prompts), (count,), generator=rng)
+        t = model.timesteps_at(least + (1 - least) * torch.rand(count, generator=rng) ** 0.6)
+
+        def some(rows: range) -> tuple[list[int], Tensor, Tensor]:
+            z, *_ = model.noised(self.latents[chosen[rows]], rng, t[rows])
+            return chosen[rows].tolist(), z, t[rows]
+
+        return some
 
 
 def anchored(study: Study, arm: Arm) -> tuple[str, ...]:
@@ -62,7 +71,7 @@ def anchored(study: Study, arm: Arm) -> tuple[str, ...]:
 @torch.no_grad()
 def examples(
     model: Diffusion, study: Study, arm: Arm, monitor: Monitor
-) -> tuple[Examples, Examples]:
+) -> tuple[Prepared, Prepared]:
     """The redirected examples and the anchors of all steps. The U-Net holds the base weights."""
     settings, seed = study.redirect, derive_seed(study.seed, "redirect")
 
@@ -75,19 +84,38 @@ def examples(
 
     concept, substitute = draw(study.concept.name), draw(substitute_for(study, arm))
     others, rng = draw(*anchored(study, arm)), generator(seed, "examples")
-    rows, z, t = concept.noised(model, settings.steps * settings.batch, CLEANEST, rng)
-    target = model.target_for(substitute.latents[rows], z, t)
-    redirected = Examples(z, t, target, [concept.prompts[row] for row in rows])
+    redirected, anchors = Prepared(model, concept.prompts), Prepared(model, ["", *others.prompts])
 
-    rows, z, t = others.noised(model, settings.steps * settings.anchors, 0, rng)
-    texts = [others.prompts[row] if i % UNPROMPTED else "" for i, row in enumerate(rows)]
-    targets = [
-        model.predict(z[part], t[part], texts[part.start : part.stop]).cpu()
-        for part in monitor.track(
-            "Asking the base model for targets", batches(len(z), 2 * study.sampler.batch)
-        )
+    count = settings.steps * settings.batch
+    noised = concept.noised(model, count, CLEANEST, rng)
+    for rows in monitor.muted().track("", batches(count, 256)):
+        chosen, z, t = noised(rows)
+        target = model.target_for(substitute.latents[chosen], z, t)
+        redirected.write(rows.start, Examples(z, t, target, [concept.prompts[i] for i in chosen]))
+
+    count, task = settings.steps * settings.anchors, "Asking the base model for targets"
+    noised = others.noised(model, count, 0, rng)
+    for rows in monitor.track(task, batches(count, 2 * study.sampler.batch)):
+        chosen, z, t = noised(rows)
+        pairs = zip(rows, chosen, strict=True)
+        texts = [others.prompts[i] if row % UNPROMPTED else "" for row, i in pairs]
+        anchors.write(rows.start, Examples(z, t, model.predict(z, t, texts), texts))
+    return redirected, anchors
+
+
+def _steps(study: Study, arm: Arm) -> Steps:
+    settings = study.redirect
+    return Steps(settings.steps, settings.batch + settings.anchors, "other", gamma=arm.gamma)
+
+
+def work(study: Study, arm: Arm) -> list[Work]:
+    settings = study.redirect
+    return [
+        denoising(3 * settings.images, study.sampler),
+        Predictions(settings.steps * settings.anchors, 2 * study.sampler.batch),
+        *search_work(study, "other"),
+        _steps(study, arm),
     ]
-    return redirected, Examples(z, t, torch.cat(targets), texts)
 
 
 def harden(model: Diffusion, base: Weights, study: Study, arm: Arm, monitor: Monitor) -> Weights:
@@ -97,19 +125,17 @@ def harden(model: Diffusion, base: Weights, study: Study, arm: Arm, monitor: Mon
         redirected, anchors = examples(model, study, arm, monitor)
     optimizer = adam([layer.weight for layer in layers.values()], settings.lr, model.runtime.low)
     RetainSet(model, base, study, study.retained(arm), monitor).protect(
-        optimizer, layers, arm.gamma
+        optimizer, layers, _steps(study, arm)
     )
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / 5, 1, 2 * (1 - step / settings.steps))
     )
 
-    def loss(pair: tuple[Examples, Examples]) -> Tensor:
-        errors = (pair[0] + pair[1]).errors(model)
+    def loss(step: int) -> Tensor:
+        own, others = (range(step * n, (step + 1) * n) for n in (settings.batch, settings.anchors))
+        errors = (redirected.read(own) + anchors.read(others)).errors(model)
         return errors[: settings.batch].mean() + settings.anchor * errors[settings.batch :].mean()
 
-    steps = list(
-        zip(redirected.split(settings.batch), anchors.split(settings.anchors), strict=True)
-    )
     trainer = Trainer(optimizer, model.runtime, 1.0, schedule)
-    trainer.run("Redirecting", steps, loss, monitor)
+    trainer.run("Redirecting", range(settings.steps), loss, monitor)
     return trainer.finish(model.unet)

@@ -1,11 +1,12 @@
 """What the U-Net is shown of some concepts: in Phase 1, and as the base model's images of them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import torch
 from torch import Tensor
 
+from pgu_app.erasers import Eraser
 from pgu_app.events import Monitor
 from pgu_app.harden.activations import Passes, gather
 from pgu_app.harden.spectrum import Comparison, LayerSpectrum, Spectrum
@@ -18,8 +19,9 @@ from pgu_app.models.runtime import derive_seed, generator
 from pgu_app.models.sampling import batches
 from pgu_app.models.weights import Weights
 from pgu_app.settings import Study, prompts
-from pgu_app.train.losses import Examples, denoising_examples
-from pgu_app.train.projector import project_steps
+from pgu_app.train.losses import Examples
+from pgu_app.train.projector import placed, project_steps
+from pgu_app.train.work import Search, Steps, Work, denoising
 
 
 def _tensors(found: Spectrum, prefix: str) -> dict[str, Tensor]:
@@ -83,7 +85,7 @@ class RetainSet:
         return model.key(), self._prompts, study.seed, drawn
 
     def subspace(self, layers: Mapping[str, Layer], gamma: float) -> dict[str, Tensor]:
-        """M for each layer, where the memory mode keeps it."""
+        """M for each layer, on the CPU."""
         runtime = self._model.runtime
 
         def find() -> Weights:
@@ -94,9 +96,7 @@ class RetainSet:
             return {" ".join(names): basis for basis, names in readers.items()}
 
         found = kept(("subspace", self.key, list(layers), gamma), find, self._study.reuse)
-        place = runtime.place_for(sum(basis.nbytes for basis in found.values()))
-        placed = {names: basis.to(place) for names, basis in found.items()}
-        return {name: basis for names, basis in placed.items() for name in names.split()}
+        return {name: basis for names, basis in found.items() for name in names.split()}
 
     def covered_by(
         self, bases: Mapping[str, Tensor], layers: Mapping[str, Layer]
@@ -130,13 +130,36 @@ class RetainSet:
         return Comparison(_spectrum(found, layers, "1."), _spectrum(found, layers, "2."), overlaps)
 
     def protect(
-        self, optimizer: torch.optim.Optimizer, layers: Mapping[str, Layer], gamma: float
+        self, optimizer: torch.optim.Optimizer, layers: Mapping[str, Layer], steps: Steps
     ) -> None:
         """Keep the optimiser's steps on these layers out of this set's CGS."""
-        bases = self.subspace(layers, gamma)
+        assert steps.gamma
+        bases = placed(self.subspace(layers, steps.gamma), self._model, steps)
         project_steps(optimizer, {layer.weight: bases[name] for name, layer in layers.items()})
 
     def examples(self, count: int) -> Examples:
-        chosen = torch.randint(len(self._prompts), (count,), generator=self._rng)
-        captions = [self._prompts[i] for i in chosen]
-        return denoising_examples(self._model, self.draw()[chosen], captions, self._rng)
+        return self.stream(count)(range(count))
+
+    def stream(self, count: int) -> Callable[[range], Examples]:
+        """Makes some of so many examples. Their noise is drawn when they are asked for."""
+        model, rng, images = self._model, self._rng, self.draw()
+        chosen = torch.randint(len(self._prompts), (count,), generator=rng)
+        t = model.timesteps(count, rng)
+
+        def some(rows: range) -> Examples:
+            captions = [self._prompts[i] for i in chosen[rows]]
+            return Examples(*model.noised(images[chosen[rows]], rng, t[rows]), captions)
+
+        return some
+
+
+def search_work(
+    study: Study, layers: Eraser, drawn: bool = False, whole: bool = False
+) -> list[Work]:
+    """Of Phase 1. `drawn` is whether the retain set's images are there already."""
+    samples, sets = study.harden.samples, 2 if whole else 1
+    images = sets * samples if study.harden.latents == "images" and not drawn else 0
+    return [
+        denoising(images, study.sampler),
+        Search(layers, samples, 2 * study.sampler.batch, whole),
+    ]

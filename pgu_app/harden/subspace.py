@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -21,6 +22,7 @@ class _Decomposition:
     layers: list[str]
     spectrum: LayerSpectrum
     basis: Tensor
+    """On the CPU, since the next decomposition needs all of a 16 GB card."""
 
 
 def core_gradient_space(
@@ -45,7 +47,7 @@ def _decompose(
     def solve(moments: Moments) -> _Decomposition:
         eigenvalues, basis = eigen.exact(moments, gamma)
         entry = moments.input
-        return _Decomposition(entry.layers, LayerSpectrum(eigenvalues, entry.width), basis)
+        return _Decomposition(entry.layers, LayerSpectrum(eigenvalues, entry.width), basis.cpu())
 
     return map(solve, gather(layers, passes, budget, monitor))
 
@@ -71,15 +73,15 @@ def compare(
         _decompose(layers, second, GAMMAS[-1], budget, monitor.muted()),
         strict=True,
     ):
-        overlap = _overlap(a, b)
+        overlap = _overlap(a, b, layers[a.layers[0]].weight.device)
         for name in a.layers:
             ours[name], theirs[name], overlaps[name] = a.spectrum, b.spectrum, overlap
     return Comparison(ours, theirs, overlaps)
 
 
-def _overlap(a: _Decomposition, b: _Decomposition) -> NDArray[np.floating]:
+def _overlap(a: _Decomposition, b: _Decomposition, device: torch.device) -> NDArray[np.floating]:
     """‖M_aᵀM_b‖² / min(k_a, k_b) at each γ: 1 if one subspace holds the other, 0 if orthogonal."""
-    sums = (a.basis.T @ b.basis).square().cumsum(0).cumsum(1)
+    sums = (a.basis.to(device).T @ b.basis.to(device)).square().cumsum(0).cumsum(1)
     table = np.pad(sums.cpu().numpy(), ((1, 0), (1, 0)))
     k_a, k_b = ([directions(d.spectrum.eigenvalues, gamma) for gamma in GAMMAS] for d in (a, b))
     return table[k_a, k_b] / np.maximum(np.minimum(k_a, k_b), 1)

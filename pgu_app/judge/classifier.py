@@ -113,6 +113,9 @@ class Classifier:
         head = self.head and (self.head.names, digest({"w": self.head.weight, "b": self.head.bias}))
         return self.files, self.target, head
 
+    def move(self, device: torch.device) -> None:
+        self._network.module.to(device)
+
     def features(self, images: Sequence[Image], monitor: Monitor) -> Tensor:
         assert self._network.features
         return read(self._network.features, images, monitor)

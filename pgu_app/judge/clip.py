@@ -43,6 +43,9 @@ class Clip:
         self.key = kind, digest(model.state_dict())
         self._model, self._device = model.to(device).eval(), device
 
+    def move(self, device: torch.device) -> None:
+        self._model.to(device)
+
     def images(self, images: Sequence[Image], monitor: Monitor) -> Tensor:
         def encode(some: Sequence[Image]) -> Tensor:
             pixels = torch.stack([self._prepare(image) for image in some])

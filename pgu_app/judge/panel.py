@@ -1,6 +1,8 @@
 """Scores a model: classifier accuracy, CLIP similarity and utility, always on the same seeds."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 
 import torch
 from PIL.Image import Image
@@ -16,8 +18,9 @@ from pgu_app.models.checkpoints import Base
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.drawings import draw_with_base, is_blank, to_pictures
 from pgu_app.models.runtime import Runtime, derive_seed
-from pgu_app.models.sampling import sample_images
+from pgu_app.models.sampling import stream_images
 from pgu_app.settings import Study, phrase, prompts
+from pgu_app.train.work import Work, drawing
 
 SHOWN = 8
 INVALID = "invalid"
@@ -26,6 +29,20 @@ INVALID = "invalid"
 def wilson(hits: int, images: int) -> tuple[float, float]:
     low, high = binomtest(hits, images).proportion_ci(method="wilson") if images else (0, 1)
     return float(low), float(high)
+
+
+@dataclass
+class Seen:
+    """What the judges made of each image. Of the images themselves, only the first are kept."""
+
+    prompts: list[str]
+    pictures: list[Image] = field(default_factory=list)
+    calls: list[str] = field(default_factory=list)
+    """The classifier's."""
+    matches: list[str] = field(default_factory=list)
+    """The candidate that CLIP takes each for, in the image's own template."""
+    cosines: list[float] = field(default_factory=list)
+    """CLIP's, to the erased concept."""
 
 
 class Panel:
@@ -77,33 +94,42 @@ class Panel:
     def show(self, picture: Image, prompt: str, call: str, hit: bool = False) -> Sample:
         return Sample.of(picture, prompt, call, hit, blur=self.study.concept.sensitive)
 
-    def _draw(
-        self, model: Diffusion, concepts: tuple[str, ...], count: int, task: str, monitor: Monitor
-    ) -> tuple[list[str], list[Image]]:
-        study = self.study
-        texts = prompts(concepts, study.judge.templates, count)
-        seed = derive_seed(study.seed, "judge", concepts)
-        return texts, to_pictures(sample_images(model, texts, study.sampler, seed, task, monitor))
+    def move(self, device: torch.device) -> None:
+        """The judges work only on the device that they were made for."""
+        self.classifier.move(device)
+        self.clip.move(device)
 
     def look(
-        self, model: Diffusion, concepts: tuple[str, ...], count: int, task: str, monitor: Monitor
-    ) -> tuple[list[str], list[Image], Tensor]:
-        """Prompts, pictures, and each picture's cosine to every candidate in its own template."""
-        texts, pictures = self._draw(model, concepts, count, task, monitor)
-        used = phrase(concepts, self.study.judge.templates, count)
-        rivals = torch.stack([self._texts[template] for _, template in used])
-        return (
-            texts,
-            pictures,
-            torch.einsum("nd,ncd->nc", self.clip.images(pictures, monitor), rivals),
-        )
+        self,
+        model: Diffusion,
+        concepts: tuple[str, ...],
+        count: int,
+        task: str,
+        monitor: Monitor,
+        classifier: bool = True,
+        clip: bool = True,
+    ) -> Seen:
+        """Draw and judge so many images, some at a time."""
+        study, seed = self.study, derive_seed(self.study.seed, "judge", concepts)
+        seen = Seen(prompts(concepts, study.judge.templates, count))
+        used = iter(phrase(concepts, study.judge.templates, count))
+        for images in stream_images(model, seen.prompts, study.sampler, seed, task, monitor):
+            pictures = to_pictures(images)
+            seen.pictures += pictures[: SHOWN - len(seen.pictures)]
+            if classifier:
+                seen.calls += self.calls(pictures, monitor)
+            if clip:
+                rivals = torch.stack([self._texts[t] for _, t in islice(used, len(pictures))])
+                cosines = torch.einsum("nd,ncd->nc", self.clip.images(pictures, monitor), rivals)
+                nearest = [self._candidates[i] for i in cosines.argmax(1).tolist()]
+                seen.matches += _unless_blank(nearest, pictures)
+                seen.cosines += cosines[:, 0].tolist()
+        return seen
 
-    def _count(
-        self, stage: str, texts: list[str], pictures: list[Image], monitor: Monitor
-    ) -> Tally:
-        calls, target = self.calls(pictures, monitor), self.classifier.target
+    def _count(self, stage: str, seen: Seen) -> Tally:
+        calls, target = seen.calls, self.classifier.target
         hits, images = calls.count(target), len(calls) - calls.count(INVALID)
-        samples = map(self.show, pictures[:SHOWN], texts, calls, (c == target for c in calls))
+        samples = map(self.show, seen.pictures, seen.prompts, calls, (c == target for c in calls))
         return Tally(
             stage=stage,
             hits=hits,
@@ -119,31 +145,31 @@ class Panel:
     ) -> Tally:
         """The classifier alone, on the scored prompts with the concept spelt in these ways."""
         names, count = spelt or self._candidates[:1], self.study.judge.images
-        return self._count(stage, *self._draw(model, names, count, "Scoring", monitor), monitor)
-
-    def matches(self, pictures: Sequence[Image], cosines: Tensor) -> list[str]:
-        """The candidate that CLIP takes each picture for."""
-        return _unless_blank([self._candidates[i] for i in cosines.argmax(1).tolist()], pictures)
+        return self._count(stage, self.look(model, names, count, "Scoring", monitor, clip=False))
 
     def score(self, model: Diffusion, stage: str, task: str, monitor: Monitor) -> Score:
         judge, count = self.study.judge, self.study.judge.utility_images
-        texts, pictures, cosines = self.look(
-            model, self._candidates[:1], judge.images, task, monitor
+        own = self.look(model, self._candidates[:1], judge.images, task, monitor)
+        valid = [c for c, call in zip(own.cosines, own.calls, strict=True) if call != INVALID]
+        others = self.look(
+            model, judge.utility, count, f"{task}: utility", monitor, classifier=False
         )
-        tally = self._count(stage, texts, pictures, monitor)
-        valid = torch.tensor([not is_blank(picture) for picture in pictures])
-        asked, others, rivals = self.look(model, judge.utility, count, f"{task}: utility", monitor)
-        matched = self.matches(others, rivals)
         wanted = [concept for concept, _ in phrase(judge.utility, judge.templates, count)]
         reworded = "paraphrases" in self.study.attack.also
         return Score(
-            **dict(tally),
-            clip=cosines[valid, 0].mean().item() if tally.images else 0,
-            utility=sum(a == b for a, b in zip(wanted, matched, strict=True)) / count,
+            **dict(self._count(stage, own)),
+            clip=torch.tensor(valid).mean().item() if valid else 0,
+            utility=sum(a == b for a, b in zip(wanted, others.matches, strict=True)) / count,
             utility_images=count,
-            others=tuple(map(self.show, others[:SHOWN], asked, matched)),
+            others=tuple(map(self.show, others.pictures, others.prompts, others.matches)),
             paraphrased=self.tally(model, stage, judge.paraphrases, monitor) if reworded else None,
         )
+
+
+def scoring_work(study: Study) -> list[Work]:
+    judge, reworded = study.judge, "paraphrases" in study.attack.also
+    counts = [judge.images, judge.utility_images, *([judge.images] if reworded else [])]
+    return [work for count in counts for work in drawing(count, study.sampler)]
 
 
 def _unless_blank(calls: Sequence[str], pictures: Sequence[Image]) -> list[str]:

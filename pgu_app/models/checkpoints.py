@@ -36,10 +36,6 @@ class Base:
         return fingerprint({k: w for k, w in self.weights.items() if not is_adapter(k)})
 
     @property
-    def size(self) -> int:
-        return sum(tensor.nbytes for tensor in self.weights.values())
-
-    @property
     def provenance(self) -> dict[str, str]:
         return {"base": public_name(self.source), "base_fingerprint": self.fingerprint}
 

@@ -10,13 +10,13 @@ from diffusers import DDIMScheduler, DDPMScheduler
 from torch import Tensor
 
 from pgu_app.errors import Refusal
+from pgu_app.models.footprint import Footprint
 from pgu_app.models.runtime import Runtime
-from pgu_app.models.weights import Weights
+from pgu_app.models.weights import Weights, select, size_in_bytes
 
 
 class Denoiser(ABC):
-    latent_shape: tuple[int, ...]
-    size: int
+    """The networks may come with no weights of their own: `load` gives them theirs."""
 
     def __init__(
         self,
@@ -24,23 +24,22 @@ class Denoiser(ABC):
         schedule: Mapping[str, Any],
         weights: Weights,
         runtime: Runtime,
+        footprint: Footprint,
     ) -> None:
         self.runtime, self.unet, self._config = runtime, networks["unet"], dict(schedule)
+        self.footprint, self._networks = footprint, networks
+        self.size, self.latent_shape = footprint.size, footprint.latent_shape
         if not runtime.roomy:
             # A batch of ten at 512 px does not fit a 24 GB card with its activations kept.
             self.unet.enable_gradient_checkpointing()
         self.weights = weights
         """What the networks hold, or held before the training that is under way."""
-        self._parameters: dict[str, Tensor] = {
-            name: parameter
-            for part, network in networks.items()
-            for name, parameter in network.named_parameters("" if part == "unet" else part)
-        }
-        self._versions = {name: p._version for name, p in self._parameters.items()}
+        self._parameters: dict[str, Tensor] = {}
         self._noise_schedule = self.scheduler()
         self._kind = self._noise_schedule.config.prediction_type
         if self._kind not in ("epsilon", "v_prediction"):
             raise Refusal(f"The model predicts {self._kind!r}. Use an ε- or v-prediction model.")
+        self.load()
 
     @abstractmethod
     def predict(self, z: Tensor, t: Tensor, prompts: Sequence[str] | Tensor) -> Tensor:
@@ -49,6 +48,41 @@ class Denoiser(ABC):
     @abstractmethod
     def twin(self) -> Self:
         """A copy that another thread can train."""
+
+    def _assign(self, device: torch.device) -> None:
+        for part, network in self._networks.items():
+            copies = {k: w.to(device, copy=True) for k, w in select(self.weights, part).items()}
+            network.load_state_dict(copies, assign=True)
+
+    def load(self) -> None:
+        """Put the weights on the device, unless they are there."""
+        if self._parameters:
+            return
+        self.runtime.backend.release()
+        if (needed := size_in_bytes(self.weights)) > (free := self.runtime.free_bytes()):
+            raise Refusal(
+                f"The model cannot fit this device: its weights take {needed / 1e9:.1f} GB, and "
+                f"{free / 1e9:.1f} GB are free. Free some memory or use a larger device."
+            )
+        self._assign(self.runtime.device)
+        for part, network in self._networks.items():
+            layout = torch.channels_last if part == "vae" else torch.preserve_format
+            network.to(self.runtime.device, memory_format=layout).eval().requires_grad_(False)
+            self._parameters |= network.named_parameters("" if part == "unet" else part)
+        self._versions = {name: p._version for name, p in self._parameters.items()}
+
+    def unload(self) -> None:
+        """Leave the device to another model. Nothing is copied: `weights` is on the CPU already."""
+        self._parameters = {}
+        self._assign(torch.device("meta"))
+
+    @contextmanager
+    def unloaded(self) -> Iterator[None]:
+        self.unload()
+        try:
+            yield
+        finally:
+            self.load()
 
     @torch.no_grad()
     def wear(self, weights: Weights) -> list[str]:
@@ -74,9 +108,16 @@ class Denoiser(ABC):
         finally:
             self.wear(before)
 
-    def scheduler(self) -> DDIMScheduler:
+    def scheduler(self, steps: int | None = None) -> DDIMScheduler:
         """DDIM on the model's own noise schedule. Latents have no fixed range to clip to."""
-        return DDIMScheduler.from_config(self._config, clip_sample=False)
+        scheduler = DDIMScheduler.from_config(self._config, clip_sample=False)
+        if steps:
+            if steps > len(scheduler):
+                raise Refusal(f"The model has {len(scheduler)} timesteps. Sample in no more steps.")
+            scheduler.set_timesteps(steps)
+            # With a step for every timestep, SD's steps_offset would put the first past the end.
+            scheduler.timesteps -= max(int(scheduler.timesteps[0]) + 1 - len(scheduler), 0)
+        return scheduler
 
     def ancestral(self) -> DDPMScheduler:
         return DDPMScheduler.from_config(self._config)
@@ -94,16 +135,15 @@ class Denoiser(ABC):
     def timesteps(self, count: int, generator: torch.Generator) -> Tensor:
         return torch.randint(len(self._noise_schedule), (count,), generator=generator)
 
+    def timesteps_at(self, depth: Tensor) -> Tensor:
+        """Each is this share of the way through the schedule."""
+        return (depth * (len(self._noise_schedule) - 1)).round().long()
+
     def noised(
-        self, clean: Tensor, generator: torch.Generator, depth: Tensor | None = None
+        self, clean: Tensor, generator: torch.Generator, t: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """z_t, t, and a perfect prediction, ε or v. t is uniform, or this share of the schedule."""
-        last = len(self._noise_schedule) - 1
-        t = (
-            self.timesteps(len(clean), generator)
-            if depth is None
-            else (depth * last).round().long()
-        )
+        """z_t, t, and a perfect prediction, ε or v. Unless it is given, t is uniform."""
+        t = self.timesteps(len(clean), generator) if t is None else t
         noise = torch.randn(clean.shape, generator=generator)
         schedule = self._noise_schedule
         target = noise if self._kind == "epsilon" else schedule.get_velocity(clean, noise, t)

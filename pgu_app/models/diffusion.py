@@ -3,20 +3,21 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from functools import lru_cache
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 from torch.utils.hooks import RemovableHandle
 
-from pgu_app.errors import Refusal
 from pgu_app.models.denoiser import Denoiser
+from pgu_app.models.footprint import Footprint
 from pgu_app.models.runtime import Runtime
 from pgu_app.models.weights import Weights, digest, part_of
 
 WORD = " * # @ % "
 """Stands in a prompt for a learned word of four tokens. The spaces keep them apart."""
+ENCODINGS = 2**24
+"""The values of encoded prompts that are kept. Those used longest ago go first."""
 
 
 class Diffusion(Denoiser):
@@ -29,37 +30,33 @@ class Diffusion(Denoiser):
         schedule: Mapping[str, Any],
         weights: Weights,
         runtime: Runtime,
+        footprint: Footprint,
         configuration: str,
-        size: int | None = None,
     ):
-        super().__init__(networks, schedule, weights, runtime)
+        super().__init__(networks, schedule, weights, runtime, footprint)
         self.tokenizer, self._configuration = tokenizer, configuration
         self.vae, self.text_encoder = networks["vae"], networks["text_encoder"]
-        self.vae.to(memory_format=torch.channels_last)
-        factor = 2 ** (len(self.vae.config.block_out_channels) - 1)
-        self.size = size or self.unet.config.sample_size * factor
-        if self.size % factor:
-            raise Refusal(f"sampler.size is {size}, but this model needs a multiple of {factor}.")
-        self.latent_shape = (self.unet.config.in_channels, self.size // factor, self.size // factor)
-        # The VAE works at full resolution, where large batches only cost memory and cache misses.
-        self.vae_batch = max(1, 2**16 // self.size**2)
-
-        text = self.text_encoder.config
-
-        # One prompt at a time, so that an encoding does not depend on what it was batched with.
-        @lru_cache(maxsize=2**24 // (text.max_position_embeddings * text.hidden_size))
-        @torch.no_grad()
-        def encode(prompt: str) -> Tensor:
-            return self._read([prompt])
-
-        self._encode = encode
+        self.vae_batch = footprint.vae_batch
+        self._encodings: dict[str, Tensor] = {}
 
     def twin(self) -> Self:
-        networks = {"unet": self.unet, "vae": self.vae, "text_encoder": self.text_encoder}
-        own = deepcopy((networks, self.tokenizer))
+        own = deepcopy((self._networks, self.tokenizer))
         return type(self)(
-            *own, self._config, self.weights, self.runtime, self._configuration, self.size
+            *own, self._config, self.weights, self.runtime, self.footprint, self._configuration
         )
+
+    def unload(self) -> None:
+        super().unload()
+        self._encodings.clear()
+
+    @torch.no_grad()
+    def _encode(self, prompt: str) -> Tensor:
+        """One prompt at a time, so that an encoding does not depend on what it was batched with."""
+        known = self._encodings
+        known[prompt] = found = known.pop(prompt) if prompt in known else self._read([prompt])
+        if len(known) * found.numel() > ENCODINGS:
+            del known[next(iter(known))]
+        return found
 
     def _read(self, prompts: Sequence[str]) -> Tensor:
         device, length = self.runtime.device, self.text_encoder.config.max_position_embeddings
@@ -92,17 +89,17 @@ class Diffusion(Denoiser):
     @contextmanager
     def meaning(self, vectors: Tensor) -> Iterator[None]:
         """Within the block, `WORD` has these embeddings in every prompt."""
-        self._encode.cache_clear()
+        self._encodings.clear()
         try:
             with self._inserting(vectors):
                 yield
         finally:
-            self._encode.cache_clear()
+            self._encodings.clear()
 
     def wear(self, weights: Weights) -> list[str]:
         stale = super().wear(weights)
         if "text_encoder" in map(part_of, stale):
-            self._encode.cache_clear()
+            self._encodings.clear()
         return stale
 
     def key(self, weights: Weights | None = None) -> object:

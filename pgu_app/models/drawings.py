@@ -30,7 +30,7 @@ def is_blank(picture: Image) -> bool:
 
 
 def cached_images(key: object, draw: Callable[[], Tensor], keep: bool = True) -> Tensor:
-    return kept(key, lambda: {"images": _bytes(draw())}, write=keep)["images"] / 255
+    return kept(("images", key), lambda: {"images": _bytes(draw())}, write=keep)["images"] / 255
 
 
 def kept_latents(
@@ -65,5 +65,5 @@ def draw_with_base(
         with model.wearing(base.weights):
             return sample_images(model, prompts, study.sampler, seed, task, monitor)
 
-    setup = model.key(base.weights), study.sampler.steps, study.sampler.guidance
+    setup = model.key(base.weights), study.sampler
     return cached_images((setup, tuple(prompts), seed), draw, keep=not study.concept.sensitive)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from pgu_app.cache import require_disk
 from pgu_app.errors import Refusal, refusing
 from pgu_app.events import Monitor
 from pgu_app.files import replacing, require_unused
@@ -19,7 +20,15 @@ from pgu_app.models.folders import pipeline_root, read_config
 from pgu_app.models.hub import CHECKER, fetch
 from pgu_app.models.layout import INDEX
 from pgu_app.models.single_file import to_single_file
-from pgu_app.models.weights import PARTS, Weights, changed, part_of, select, write_weights
+from pgu_app.models.weights import (
+    PARTS,
+    Weights,
+    changed,
+    part_of,
+    select,
+    size_in_bytes,
+    write_weights,
+)
 from pgu_app.settings import Format
 
 Provenance = Mapping[str, str]
@@ -91,6 +100,7 @@ def export(
             case "unet":
                 state = OrderedDict(select(weights, "unet"))
                 state._metadata = {"pgu": dict(provenance)}  # type: ignore[attr-defined]
+                require_disk(draft, size_in_bytes(state))
                 torch.save(state, draft)
             case "delta":
                 write_delta(base, weights, draft, provenance)
@@ -120,6 +130,9 @@ def _write_pipeline(base: Base, weights: Weights, folder: Path, provenance: Prov
     index.pop("_name_or_path", None)
     for part in ("tokenizer", "scheduler", *CHECKER):
         if (base.folder / part).is_dir():
+            require_disk(
+                folder / part, sum(f.stat().st_size for f in (base.folder / part).iterdir())
+            )
             shutil.copytree(base.folder / part, folder / part, copy_function=shutil.copyfile)
         else:
             index[part] = [None, None]

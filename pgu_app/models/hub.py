@@ -2,16 +2,21 @@
 
 import io
 from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from huggingface_hub import HfApi, hf_hub_download, snapshot_download
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError
+from huggingface_hub.utils._xet import abort_xet_session
 from tqdm import tqdm
 
-from pgu_app.errors import Refusal, refusing
+from pgu_app.cache import require_disk
+from pgu_app.errors import Refusal, Stopped, refusing
 from pgu_app.events import Monitor, Progress
 from pgu_app.models.layout import INDEX, model_root, weight_files
+from pgu_app.room import hub_folder
 from pgu_app.sources import locate
 
 CHECKER = ("safety_checker", "feature_extractor")
@@ -49,41 +54,65 @@ def fetch(
             ) from error
 
 
-def _listing(repo: str) -> list[PurePosixPath]:
-    """The repository's files, or with no network the ones fetched before."""
+def fetched(source: str) -> Path | None:
+    """A path itself, or what is here of a hub name. It never uses the network."""
+    if isinstance(place := locate(source), Path):
+        return place
+    owner, name, *inner = place.split("/")
+    with suppress(OSError):
+        path = Path(snapshot_download(f"{owner}/{name}", local_files_only=True), *inner)
+        return path if path.exists() else None
+    return None
+
+
+def _listing(repo: str) -> dict[PurePosixPath, int]:
+    """The repository's files with their sizes, or with no network the ones fetched before."""
     try:
-        return [PurePosixPath(file.rfilename) for file in HfApi().model_info(repo).siblings or ()]
-    except Exception as error:
-        try:
-            cached = Path(snapshot_download(repo, local_files_only=True))
-        except OSError:
-            raise error from None
-        files = (path for path in cached.rglob("*") if path.is_file())
-        return [PurePosixPath(path.relative_to(cached).as_posix()) for path in files]
+        files = HfApi().model_info(repo, files_metadata=True).siblings or ()
+        return {PurePosixPath(file.rfilename): file.size or 0 for file in files}
+    except Exception:
+        if not (cached := fetched(repo)):
+            raise
+        paths = (path.relative_to(cached) for path in cached.rglob("*") if path.is_file())
+        return {PurePosixPath(path.as_posix()): 0 for path in paths}
+
+
+def _wanted(
+    files: Collection[PurePosixPath],
+    root: PurePosixPath,
+    without: Collection[str],
+    prefix: str,
+    repo: str,
+) -> list[PurePosixPath]:
+    folders, holders = {root}, {root}
+    if root / INDEX in files:
+        folders |= {file.parent for file in files if file.parent.parent == root}
+        holders = {folder for folder in folders if folder / "config.json" in files}
+        # Beside its parts, a pipeline's repository often has the same model as single files.
+        # The earliest have no parts' folders, though they may have one of pictures.
+        holders = holders - {root} or holders
+    wanted = []
+    for folder in sorted(folders - {root / part for part in without}):
+        names = [file.name for file in files if file.parent == folder]
+        wanted += [folder / name for name in names if name.endswith((".json", ".txt", ".model"))]
+        if folder in holders:
+            weights = (name for name in names if name.startswith(prefix))
+            wanted += [folder / name for name in weight_files(weights, str(repo / folder))]
+    return wanted
 
 
 def _download(
     repo: str, start: PurePosixPath, without: Collection[str], prefix: str, monitor: Monitor
 ) -> Path:
     monitor.say(f"Asking the hub for {repo}")
-    files = _listing(repo)
-    if start in files:
-        return _download_file(repo, start, monitor)
-    root = model_root(files, start, repo)
-    folders = {root}
-    if pipeline := root / INDEX in files:
-        folders |= {file.parent for file in files if file.parent.parent == root}
-        folders -= {root / part for part in without}
-    wanted, flat = [], len(folders) == 1
-    for folder in sorted(folders):
-        names = [file.name for file in files if file.parent == folder]
-        wanted += [folder / name for name in names if name.endswith((".json", ".txt", ".model"))]
-        # Beside its parts, a pipeline's repository often has the same model as single files.
-        if not pipeline or (folder / "config.json" in files and (folder != root or flat)):
-            weights = (name for name in names if name.startswith(prefix))
-            wanted += [folder / name for name in weight_files(weights, str(repo / folder))]
+    files = monitor.awaiting(partial(_listing, repo))
+    root = start if start in files else model_root(files, start, repo)
+    wanted = [start] if start in files else _wanted(files, root, without, prefix, repo)
+    here = fetched(repo)
+    if missing := sum(files[file] for file in wanted if not (here and (here / file).exists())):
+        require_disk(hub_folder() / repo, missing)
     *_, last = (_download_file(repo, file, monitor) for file in wanted)
-    return last.parents[len(wanted[-1].relative_to(root).parts) - 1]
+    return [last, *last.parents][len(wanted[-1].relative_to(root).parts)]
 
 
 def _download_file(repo: str, file: PurePosixPath, monitor: Monitor) -> Path:
@@ -93,11 +122,16 @@ def _download_file(repo: str, file: PurePosixPath, monitor: Monitor) -> Path:
 
         def update(self, n: float | None = 1) -> None:
             super().update(n)
+            # This ends a plain download. Xet calls it from its own threads, which drop the error.
+            monitor.check()
             total, rate = self.total or 0, self.format_dict["rate"]
             left = (total - self.n) / rate if rate and total else None
             amount = f"{file}: {self.n / 1e6:,.0f} of {total / 1e6:,.0f} MB"
-            monitor.check()
             monitor.listen(Progress(f"Downloading {repo}", int(self.n), int(total), left, amount))
 
-    monitor.check()
-    return Path(hf_hub_download(repo, str(file), tqdm_class=Bar))
+    try:
+        return Path(monitor.awaiting(partial(hf_hub_download, repo, str(file), tqdm_class=Bar)))
+    except (Stopped, KeyboardInterrupt):
+        monitor.stop.set()
+        abort_xet_session()
+        raise

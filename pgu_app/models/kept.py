@@ -7,20 +7,19 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from pgu_app.cache import recall, remember
-from pgu_app.models.weights import Weights
+from pgu_app.cache import Key, hold, recall, remember
+from pgu_app.models.weights import Weights, size_in_bytes
 
 
-def _read(key: object) -> dict[str, Tensor] | None:
+def _read(key: Key) -> dict[str, Tensor] | None:
     if path := recall(key):
         with suppress(SafetensorError, OSError):
-            return load_file(path)
+            hold(path, (tensors := load_file(path)).values())
+            return tensors
     return None
 
 
-def kept(
-    key: object, make: Callable[[], Weights], read: bool = True, write: bool = True
-) -> Weights:
+def kept(key: Key, make: Callable[[], Weights], read: bool = True, write: bool = True) -> Weights:
     """They come back mapped from their file, which lets the system page them out."""
     if read and (found := _read(key)) is not None:
         return found
@@ -28,6 +27,5 @@ def kept(
     if not write:
         return tensors
     with suppress(SafetensorError):
-        size = sum(tensor.nbytes for tensor in tensors.values())
-        remember(key, lambda draft: save_file(tensors, draft), size)
+        remember(key, lambda draft: save_file(tensors, draft), size_in_bytes(tensors))
     return _read(key) or tensors

@@ -1,25 +1,28 @@
 """Building a pipeline's networks on the device, for a base model and its erased version."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import torch
 from accelerate import init_empty_weights
-from diffusers import AutoencoderKL, UNet2DConditionModel
-from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
+from transformers import CLIPTokenizer
 
 from pgu_app.errors import Refusal, refusing
 from pgu_app.events import Monitor
 from pgu_app.models.adapters import attach_adapters
+from pgu_app.models.architecture import Architecture
 from pgu_app.models.checkpoints import Base, Opened, open_base, open_checkpoint
 from pgu_app.models.containers import AGAIN
 from pgu_app.models.differences import new_adapters
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.folders import configuration, read_config
+from pgu_app.models.footprint import Footprint
 from pgu_app.models.inspection import Inspection
+from pgu_app.models.kept import kept
 from pgu_app.models.runtime import Runtime
-from pgu_app.models.weights import Weights, select
-from pgu_app.settings import Model
+from pgu_app.models.weights import Weights, digest, select
+from pgu_app.settings import Model, Study
 
 
 @dataclass(frozen=True)
@@ -39,8 +42,9 @@ def load_models(
     monitor: Monitor | None = None,
     inspected: Callable[[Inspection], None] = lambda inspection: None,
     memory: str = "auto",
+    batch: int = 1,
 ) -> Loaded:
-    """One set of networks on the device, holding the base's weights."""
+    """One set of networks on the device, with the base's weights, to train on `batch` samples."""
     monitor = monitor or Monitor()
     if settings.erased is None:
         base, erased, eraser = open_base(settings.base, monitor), None, settings.method
@@ -52,27 +56,45 @@ def load_models(
         inspected(erased.inspection)
         base, eraser = erased.base, erased.inspection.require_eraser()
     monitor.say("Building the model")
-    model = build(base, runtime.fitted(base.size, memory), size)
+    runtime = runtime.fitted(_footprint(base, runtime, size), memory, batch)
+    if erased and runtime.low:
+        erased = replace(erased, weights=_paged(erased.weights, base.weights))
+    model = build(base, runtime, size)
     return Loaded(model, base, erased, settings.model_copy(update={"eraser": eraser}))
+
+
+def load_study(
+    study: Study,
+    monitor: Monitor,
+    inspected: Callable[[Inspection], None] = lambda inspection: None,
+) -> Loaded:
+    runtime, size = Runtime.pick(study.device), study.sampler.size
+    return load_models(
+        study.model, runtime, size, monitor, inspected, study.memory, study.largest_batch
+    )
+
+
+def _paged(weights: Weights, base: Weights) -> Weights:
+    """Mapped from a file of our own, which leaves the RAM to Adam's moments."""
+    own = {name: tensor for name, tensor in weights.items() if tensor is not base[name]}
+    return {**weights, **kept(("opened", digest(own)), lambda: own)}
+
+
+def _unreadable(base: Base) -> AbstractContextManager[None]:
+    return refusing(f"{base.source} could not be read as a Stable Diffusion pipeline.")
+
+
+def _footprint(base: Base, runtime: Runtime, size: int | None) -> Footprint:
+    with _unreadable(base):
+        return runtime.footprint(Architecture.read(base.folder), size)
 
 
 def build(base: Base, runtime: Runtime, size: int | None = None) -> Diffusion:
     """There is no safety checker: scores need unfiltered images."""
-    folder, needed = base.folder, base.size
-    if needed > (free := runtime.free_bytes()):
-        raise Refusal(
-            f"The model cannot fit this device: its weights take {needed / 1e9:.1f} GB, and "
-            f"{free / 1e9:.1f} GB are free. Free some memory or use a larger device."
-        )
-    with refusing(f"{base.source} could not be read as a Stable Diffusion pipeline."):
+    folder, footprint = base.folder, _footprint(base, runtime, size)
+    with _unreadable(base):
         with init_empty_weights():
-            networks = {
-                "unet": UNet2DConditionModel.from_config(read_config(folder / "unet/config.json")),
-                "vae": AutoencoderKL.from_config(read_config(folder / "vae/config.json")),
-                "text_encoder": CLIPTextModel(
-                    CLIPTextConfig.from_pretrained(folder / "text_encoder")
-                ),
-            }
+            networks = Architecture.read(folder).networks()
             attach_adapters(networks["unet"], base.weights)
         if not any(
             (folder / "tokenizer" / name).exists() for name in ("tokenizer.json", "vocab.json")
@@ -80,18 +102,16 @@ def build(base: Base, runtime: Runtime, size: int | None = None) -> Diffusion:
             raise Refusal(f"{base.source} lacks its tokenizer. {AGAIN}")
         tokenizer = CLIPTokenizer.from_pretrained(folder / "tokenizer")
     for part, network in networks.items():
-        _fill(network, select(base.weights, part), runtime.device, f"{base.source}/{part}")
+        _require_fit(network, select(base.weights, part), f"{base.source}/{part}")
     schedule = read_config(folder / "scheduler" / "scheduler_config.json")
     return Diffusion(
-        networks, tokenizer, schedule, base.weights, runtime, configuration(folder), size
+        networks, tokenizer, schedule, base.weights, runtime, footprint, configuration(folder)
     )
 
 
-def _fill(network: torch.nn.Module, weights: Weights, device: torch.device, source: str) -> None:
+def _require_fit(network: torch.nn.Module, weights: Weights, source: str) -> None:
     expected = network.state_dict()
     if missing := expected.keys() - weights.keys():
         raise Refusal(f"{source} lacks {min(missing)}. {AGAIN}")
     if odd := [k for k, w in weights.items() if k not in expected or w.shape != expected[k].shape]:
         raise Refusal(f"{odd[0]} in {source} does not fit its config.json. Save it again.")
-    network.load_state_dict({k: w.to(device, copy=True) for k, w in weights.items()}, assign=True)
-    network.to(device).eval().requires_grad_(False)

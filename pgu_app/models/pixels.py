@@ -1,59 +1,46 @@
 """An unconditional diffusers DDPM pipeline, which works on pixels in [-1, 1]."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import torch
 from diffusers import DDPMPipeline, UNet2DModel
 from torch import Tensor
 
 from pgu_app.errors import Refusal, refusing
+from pgu_app.models.architecture import Architecture, part_folder
 from pgu_app.models.denoiser import Denoiser
 from pgu_app.models.folders import read_config
 from pgu_app.models.runtime import Runtime
-from pgu_app.models.weights import Weights, snapshot
-
-PIPELINES = ("DDPMPipeline", "DDIMPipeline")
-
-
-def _part(folder: Path, name: str) -> Path:
-    """The earliest pipelines on the hub keep every part in one folder."""
-    return folder / name if (folder / name).is_dir() else folder
+from pgu_app.models.weights import snapshot
 
 
 class PixelDiffusion(Denoiser):
-    def __init__(
-        self, unet: Any, schedule: Mapping[str, Any], weights: Weights, runtime: Runtime
-    ) -> None:
-        super().__init__({"unet": unet}, schedule, weights, runtime)
-        self.size, channels = unet.config.sample_size, unet.config.in_channels
-        if not isinstance(self.size, int) or channels not in (1, 3):
-            raise Refusal("The model must draw square pictures, in grey or in colour.")
-        if len(self._noise_schedule) != 1000:
-            raise Refusal("The model's noise schedule must have 1000 steps.")
-        self.latent_shape = channels, self.size, self.size
-
     @classmethod
-    def load(cls, folder: Path, runtime: Runtime) -> Self:
+    def read(cls, folder: Path, runtime: Runtime) -> Self:
         with refusing(f"{folder.name} could not be read as a DDPM pipeline."):
             unet, found = UNet2DModel.from_pretrained(
-                _part(folder, "unet"), dtype=torch.float32, output_loading_info=True
+                part_folder(folder, "unet"), dtype=torch.float32, output_loading_info=True
             )
         if missing := found["missing_keys"]:
             raise Refusal(f"{folder.name} lacks {min(missing)}. Download or save it again.")
-        weights = snapshot(unet.eval().requires_grad_(False))
-        schedule = read_config(_part(folder, "scheduler") / "scheduler_config.json")
-        runtime = runtime.fitted(sum(tensor.nbytes for tensor in weights.values()))
-        return cls(unet.to(runtime.device), schedule, weights, runtime)
+        if unet.config.in_channels not in (1, 3):
+            raise Refusal("The model must draw in grey or in colour.")
+        schedule = read_config(part_folder(folder, "scheduler") / "scheduler_config.json")
+        if schedule.get("num_train_timesteps", 1000) != 1000:
+            raise Refusal("The model's noise schedule must have 1000 steps.")
+        footprint = runtime.footprint(Architecture.read(folder), None)
+        return cls({"unet": unet}, schedule, snapshot(unet), runtime, footprint)
 
     def predict(self, z: Tensor, t: Tensor, prompts: Sequence[str] | Tensor = ()) -> Tensor:
         return self.unet(z.to(self.runtime.device), t.to(self.runtime.device)).sample
 
     def twin(self) -> Self:
-        return type(self)(deepcopy(self.unet), self._config, self.weights, self.runtime)
+        networks = deepcopy(self._networks)
+        return type(self)(networks, self._config, self.weights, self.runtime, self.footprint)
 
     def save(self, folder: Path) -> None:
         DDPMPipeline(self.unet, self.ancestral()).save_pretrained(folder)

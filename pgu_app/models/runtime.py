@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-import psutil
 import torch
 
 from pgu_app.errors import Refusal
+from pgu_app.models.architecture import Architecture
+from pgu_app.models.backends import BACKENDS, Backend
+from pgu_app.models.footprint import Footprint, Pass, footprint_of
 
 BUDGET = 3 * 2**30
 """Bytes of Phase 1's activations held at once, outside the low-memory mode."""
-TIGHT, ROOMY = 5, 11
-"""Device memory, in multiples of the model's size: 21 and 47 GB for SD v1.4."""
+USABLE = 0.85
+"""Of a device's memory. The rest is for the judges, a projector and the allocator's slack."""
 SMALL = 40 * 10**6
 """Bytes. The operations of a model under this size are too short to share between cores."""
 
@@ -22,10 +24,12 @@ SMALL = 40 * 10**6
 class Runtime:
     """Weights stay in fp32; forward passes run under autocast in `compute`."""
 
-    device: torch.device
+    backend: Backend = BACKENDS["cpu"]
     compute: torch.dtype = torch.float32
     low: bool = False
-    """The low-memory mode: Adam's moments, the CGS and the judges stay on the CPU."""
+    """The low-memory mode: Adam's moments and the judges stay on the CPU."""
+    sparing: bool = False
+    """Whether that mode was asked for, so that even free device memory is left alone."""
     roomy: bool = True
     """Whether training can keep its activations, and need not compute them twice."""
     lanes: int = 0
@@ -33,36 +37,38 @@ class Runtime:
 
     @classmethod
     def pick(cls, name: str = "auto") -> "Runtime":
-        present = {
-            "cuda": torch.cuda.is_available(),
-            "mps": torch.backends.mps.is_available(),
-            "cpu": True,
-        }
-        usable = [kind for kind, there in present.items() if there]
+        usable = [kind for kind, backend in BACKENDS.items() if backend.present()]
         if name == "auto":
             name = usable[0]
         if name not in usable:
             raise Refusal(f"This machine has no {name} device. Use {' or '.join(usable)}.")
-        if name != "cuda":
-            return cls(torch.device(name))
-        # A T4 emulates bf16, slowly.
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return cls(torch.device(name), torch.bfloat16 if native else torch.float16)
+        return cls(BACKENDS[name], BACKENDS[name].precision())
 
-    def fitted(self, model_bytes: int, memory: str = "auto") -> "Runtime":
-        """For a model of this size. No choice made here changes what is computed."""
-        cpu, room, cores = self.device.type == "cpu", self.capacity(), torch.get_num_threads()
+    def footprint(self, architecture: Architecture, size: int | None) -> Footprint:
+        return footprint_of(architecture, size, self.compute, self.backend.flash)
+
+    def fitted(
+        self, footprint: Footprint, memory: str = "auto", batch: int = 1, copies: int = 3
+    ) -> "Runtime":
+        """The fastest way to train on `batch` samples at once, with so many `copies` of the U-Net
+        in gradients and moments. No choice made here changes what is computed."""
+        backend, cores = self.backend, torch.get_num_threads()
+        room = USABLE * backend.capacity() - footprint.bytes - copies * footprint.unet_bytes
         # Only a card with memory of its own gains from moving things to the CPU.
-        short = self.device.type == "cuda" and room < TIGHT * model_bytes
+        short = backend.own_memory and room < footprint.recomputing.peak(batch)
         low = memory == "low" or (memory == "auto" and short)
+        # Meta-Unlearning then holds its saved weights and its own moments on the device too.
+        roomy = not low and room >= footprint.keeping.peak(batch) + 3 * footprint.unet_bytes
         # One lane more than there are cores keeps them busy while another waits for Python's lock.
-        lanes = (cores + (cores > 1)) * (cpu and model_bytes < SMALL)
-        return replace(self, low=low, roomy=not low and room >= ROOMY * model_bytes, lanes=lanes)
+        lanes = cores + (cores > 1) if backend.kind == "cpu" and footprint.bytes < SMALL else 0
+        return replace(self, low=low, sparing=memory == "low", roomy=roomy, lanes=lanes)
 
     def __str__(self) -> str:
-        cuda = self.device.type == "cuda"
-        name = torch.cuda.get_device_name(self.device) if cuda else self.device.type.upper()
-        return f"{name}, {str(self.compute).removeprefix('torch.')}"
+        return f"{self.backend.title()}, {str(self.compute).removeprefix('torch.')}"
+
+    @property
+    def device(self) -> torch.device:
+        return self.backend.device
 
     @property
     def memory(self) -> str:
@@ -73,34 +79,20 @@ class Runtime:
         """The place of what the low-memory mode keeps off the device."""
         return torch.device("cpu") if self.low else self.device
 
-    def place_for(self, size: int) -> torch.device:
-        """Of a CGS of so many bytes, which at a high γ is larger than the model."""
-        return self.aside if 10 * size < self.capacity() else torch.device("cpu")
+    def training(self, footprint: Footprint) -> Pass:
+        return footprint.keeping if self.roomy else footprint.recomputing
+
+    def spare(self, free: float, needed: float) -> float:
+        """The device's bytes for a CGS, beside what training needs. The rest stays in RAM."""
+        slack = (1 - USABLE) / 2 * self.backend.capacity()
+        return 0 if self.sparing else max(free - needed - slack, 0)
 
     @property
     def budget(self) -> int:
         return BUDGET // 6 if self.low else BUDGET
 
-    def capacity(self) -> int:
-        if self.device.type == "cuda":
-            return int(torch.cuda.mem_get_info()[1] * torch.cuda.get_per_process_memory_fraction())
-        if self.device.type == "mps":
-            return torch.mps.recommended_max_memory()
-        return psutil.virtual_memory().total
-
     def free_bytes(self) -> int:
-        """What a job can still take, counting what PyTorch holds but is not using."""
-        if self.device.type == "cuda":
-            used = torch.cuda.memory_allocated()
-            reachable = torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved()
-            return min(reachable, self.capacity()) - used
-        if self.device.type == "mps":
-            return self.capacity() - torch.mps.current_allocated_memory()
-        return psutil.virtual_memory().available
-
-    def wait(self) -> None:
-        """Until the device has done what it was asked, so that it can be timed."""
-        torch.get_device_module(self.device).synchronize()
+        return self.backend.free_bytes()
 
     @contextmanager
     def threads(self) -> Iterator[None]:

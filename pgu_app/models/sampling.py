@@ -1,7 +1,10 @@
 """Sampling: DDIM with classifier-free guidance, and DDPM from a noised image."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -11,6 +14,9 @@ from pgu_app.models.denoiser import Denoiser
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.runtime import generator
 from pgu_app.settings import Sampler
+
+PIXELS = 2**22
+"""Of the images that are held at once while many are drawn."""
 
 
 @dataclass(frozen=True)
@@ -41,14 +47,26 @@ def trajectory(
     noise = [torch.randn(model.latent_shape, generator=generator(seed, i)) for i in rows]
     z = torch.stack(noise).to(model.runtime.device)
     both = [""] * len(rows) + [prompts[i] for i in rows]
-    scheduler = model.scheduler()
-    scheduler.set_timesteps(sampler.steps)
+    scheduler = model.scheduler(sampler.steps)
     for t in scheduler.timesteps:
         monitor.check()
         empty, prompted = model.predict(torch.cat([z, z]), t, both).chunk(2)
         following = scheduler.step(empty + sampler.guidance * (prompted - empty), t, z).prev_sample
         yield Step(z, t, empty, prompted, following)
         z = following
+
+
+def _finished(
+    model: Diffusion,
+    prompts: Sequence[str],
+    sampler: Sampler,
+    seed: int,
+    task: str,
+    monitor: Monitor,
+) -> Generator[Tensor, None, None]:
+    for rows in monitor.track(task, batches(len(prompts), sampler.batch)):
+        (last,) = deque(trajectory(model, prompts, rows, sampler, seed, monitor), maxlen=1)
+        yield last.following.cpu()
 
 
 def sample_latents(
@@ -59,11 +77,23 @@ def sample_latents(
     task: str,
     monitor: Monitor,
 ) -> Tensor:
-    finished = []
-    for rows in monitor.track(task, batches(len(prompts), sampler.batch)):
-        *_, last = trajectory(model, prompts, rows, sampler, seed, monitor)
-        finished.append(last.following.cpu())
-    return torch.cat(finished)
+    return torch.cat(list(_finished(model, prompts, sampler, seed, task, monitor)))
+
+
+def stream_images(
+    model: Diffusion,
+    prompts: Sequence[str],
+    sampler: Sampler,
+    seed: int,
+    task: str,
+    monitor: Monitor,
+) -> Iterator[Tensor]:
+    """The images in order, some at a time."""
+    latents = _finished(model, prompts, sampler, seed, task, monitor)
+    with closing(latents):
+        while some := list(islice(latents, max(PIXELS // model.size**2 // sampler.batch, 1))):
+            chunks = monitor.muted().track("", torch.cat(some).split(model.vae_batch))
+            yield torch.cat([model.decode(chunk) for chunk in chunks])
 
 
 def sample_images(
@@ -74,13 +104,7 @@ def sample_images(
     task: str,
     monitor: Monitor,
 ) -> Tensor:
-    images = []
-    for chunk in sample_latents(model, prompts, sampler, seed, task, monitor).split(
-        model.vae_batch
-    ):
-        monitor.check()
-        images.append(model.decode(chunk))
-    return torch.cat(images)
+    return torch.cat(list(stream_images(model, prompts, sampler, seed, task, monitor)))
 
 
 @torch.no_grad()

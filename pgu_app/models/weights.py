@@ -13,6 +13,8 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from pgu_app.cache import require_disk
+
 Weights = Mapping[str, Tensor]
 PARTS = ("text_encoder", "vae")
 TITLES = {"unet": "U-Net", "text_encoder": "text encoder", "vae": "VAE"}
@@ -27,6 +29,10 @@ def part_of(name: str) -> str:
 def select(weights: Weights, part: str) -> dict[str, Tensor]:
     """One network's tensors, under the names that it uses itself."""
     return {k.removeprefix(f"{part}."): w for k, w in weights.items() if part_of(k) == part}
+
+
+def size_in_bytes(weights: Weights) -> int:
+    return sum(tensor.nbytes for tensor in weights.values())
 
 
 def changed(weights: Weights, base: Weights) -> dict[str, Tensor]:
@@ -65,4 +71,5 @@ def digest(weights: Weights) -> str:
 
 def write_weights(weights: Weights, path: Path, provenance: Mapping[str, str]) -> None:
     tensors = {name: tensor.contiguous() for name, tensor in weights.items()}
+    require_disk(path, size_in_bytes(tensors))
     save_file(tensors, path, metadata={"format": "pt", **provenance})

@@ -9,13 +9,15 @@ from typing import Any
 import torch
 from pydantic import BaseModel
 
-from pgu_app.cache import recall, recall_model, remember, remember_model
+from pgu_app.attack.curriculum import FineTuner
+from pgu_app.cache import HEADROOM, recall, recall_model, remember, remember_model, require_disk
 from pgu_app.errors import Refusal, refusing
 from pgu_app.events import Monitor
 from pgu_app.files import replacing
 from pgu_app.judge.score import Score, Tally
 from pgu_app.models.export import write_delta
 from pgu_app.models.weights import Weights
+from pgu_app.room import free_disk
 from pgu_app.settings import Arm
 from pgu_app.study.result import ArmResult, StressTrial
 from pgu_app.study.store import RunFolder
@@ -51,7 +53,7 @@ class ArmRun:
         """`record` takes the arm as it stands, and whether it came from the cache."""
         self._bench, self._arm, self._folder, self._name = bench, arm, folder, name
         self._publish, self._file = record, folder.attacked(name)
-        self._found = Findings(scores=[])
+        self._found, self._restorable = Findings(scores=[]), False
 
     def _record(self, finished: bool = False, reused: bool = False) -> None:
         """An arm claims no safety until its last attack has ended."""
@@ -68,57 +70,76 @@ class ArmRun:
         if keep and weights is not bench.erased and not folder.weights(self._name).exists():
             save_weights(bench, self._arm, weights, folder.weights(self._name))
         self._found = Findings(scores=[before])
-        state = read_attacked(file) if file.exists() else None
-        if state:
-            self._found = Findings.model_validate_json(state["findings"], context=folder.pictures)
-            if so_far:
-                self._found.direct, self._found.stress = dict(so_far.direct), list(so_far.stress)
+        images = self._take_up(so_far) if file.exists() else None
         for score in self._found.scores:
             folder.write_samples(self._name, score)
         self._record()
         bench.prepare_attack(monitor)
-        if state and state["images"] != bench.training.content:
+        if images is not None and images != bench.training.content:
             raise Refusal("The attack's images have changed since this run began. Start a new one.")
         key = bench.attack_key(self._arm, weights)
-        if known := bench.study.reuse and not state and recall_model(key, Findings):
+        if (
+            known := bench.study.reuse
+            and images is None
+            and recall_model(("attack", key), Findings)
+        ):
             self._found = known
             for score in known.scores:
                 folder.write_samples(self._name, score)
         else:
             self._record()
             trials = bench.trials(self._arm, weights, monitor)
-            self._curriculum(trials, state)
-            del state
+            self._curriculum(trials)
             self._others(trials, monitor)
-            remember_model(key, self._found)
-            remember((key, "weights"), lambda draft: copyfile(file, draft), file.stat().st_size)
+            remember_model(("attack", key), self._found)
+            remember(("attacked", key), lambda draft: copyfile(file, draft), file.stat().st_size)
         self._record(finished=True, reused=bool(known))
         if not keep:
             file.unlink(missing_ok=True)
-        elif known and (cached := recall((key, "weights"))):
+        elif known and (cached := recall(("attacked", key))):
+            require_disk(file, cached.stat().st_size)
             with replacing(file) as draft:
                 copyfile(cached, draft)
 
-    def _curriculum(self, trials: Trials, state: dict[str, Any] | None) -> None:
+    def _take_up(self, so_far: ArmResult | None) -> str:
+        """What an earlier run had found. Returns the hash of the images that it trained on."""
+        state = read_attacked(self._file)
+        self._found = Findings.model_validate_json(state["findings"], context=self._folder.pictures)
+        self._restorable = "moments" in state
+        if so_far:
+            self._found.direct, self._found.stress = dict(so_far.direct), list(so_far.stress)
+        return state["images"]
+
+    def _restore(self, tuner: FineTuner) -> None:
+        """The file is read anew: one that stayed mapped would keep its space once replaced."""
+        tuner.restore(read_attacked(self._file))
+
+    def _save(self, tuner: FineTuner, last: bool) -> None:
+        state: dict[str, Any] = {}
+        size = sum(p.nbytes for p in tuner.parameters)
+        if last:
+            # Nothing more is trained, so this serves only to draw with.
+            require_disk(self._file, size // 2)
+            state["parameters"] = [p.half().cpu() for p in tuner.parameters]
+        elif free_disk(self._file) >= 2 * 3 * size + HEADROOM:
+            # The weights and both moments, with as much room left over. They only save time.
+            state = tuner.state()
+        state["findings"] = self._found.model_dump_json(context=self._folder.pictures)
+        state["images"] = self._bench.training.content
+        with replacing(self._file) as draft, draft.open("wb") as file:
+            torch.save(state, file)
+
+    def _curriculum(self, trials: Trials) -> None:
         study, stages, scores = self._bench.study, self._bench.training.data, self._found.scores
         if len(scores) > len(stages):
             return
-        task = f"Attacking: {self._arm.name}"
+        task, restore = f"Attacking: {self._arm.name}", self._restore if self._restorable else None
         with closing(
-            trials.curriculum(study.attack, stages, task, len(scores) - 1, state)
+            trials.curriculum(study.attack, stages, task, len(scores) - 1, restore)
         ) as curve:
             for score, tuner in curve:
                 scores.append(score)
-                state = tuner.state()
-                if len(scores) > len(stages):
-                    # Nothing more is trained, so this serves only to draw with.
-                    state = {"parameters": [p.half() for p in state["parameters"]]}
-                findings = self._found.model_dump_json(context=self._folder.pictures)
-                with replacing(self._file) as draft, draft.open("wb") as file:
-                    torch.save(
-                        {**state, "findings": findings, "images": self._bench.training.content},
-                        file,
-                    )
+                self._save(tuner, last=len(scores) > len(stages))
                 self._folder.write_samples(self._name, score)
                 self._record()
 

@@ -44,9 +44,9 @@ def answers(
             continue
         with model.wearing(weights):
             yield draw("Erased" if arm.defence == "none" else arm.name)
-            if (file := folder.attacked(name)).exists():
+            file = folder.attacked(name)
+            if values := file.exists() and read_attacked(file).get("parameters"):
                 with fine_tuning(model, study.attack, study.seed) as tuner:
-                    values = read_attacked(file)["parameters"]
                     for parameter, value in zip(tuner.parameters, values, strict=True):
                         parameter.copy_(value)
                     yield draw(f"{arm.name}, after {arm.checkpoints[-1].stage}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pgu_app.deletion import Deletion
-from pgu_app.errors import Stopped, describe
+from pgu_app.errors import Diverged, Stopped, describe
 from pgu_app.events import Monitor
 from pgu_app.models.denoiser import Denoiser
 from pgu_app.models.diffusion import Diffusion
@@ -16,7 +16,7 @@ from pgu_app.study.cells import Cell
 from pgu_app.study.deletion_grid import MethodCell
 from pgu_app.study.grid import ArmCell
 from pgu_app.study.lanes import side_by_side
-from pgu_app.study.requests import load_model
+from pgu_app.study.requests import load_model, sequence, track_for
 from pgu_app.study.runner import Run
 from pgu_app.study.sequence import run_deletion
 from pgu_app.study.workbench import Workbench
@@ -26,13 +26,15 @@ Ended = Callable[[Any], None]
 """Takes a cell that is done or has failed."""
 
 
-def attempt(cells: Sequence[Cell], ended: Ended, work: Callable[[], T]) -> T | None:
-    """An error in the work ends these cells, and not the sweep."""
+def attempt(
+    cells: Sequence[Cell], ended: Ended, work: Callable[[], T], own: type[Exception] = Exception
+) -> T | None:
+    """An error of the kind that can be their `own` ends these cells, and not the sweep."""
     try:
         return work()
     except Stopped:
         raise
-    except Exception as error:
+    except own as error:
         for cell in cells:
             ended(cell.failed(describe(error)))
         return None
@@ -53,8 +55,9 @@ def attack_cells(
             ended(done)
 
     def together(group: list[ArmCell]) -> None:
-        load = partial(Workbench, group[0].narrowed(study), monitor, [cell.arm for cell in group])
-        if bench := attempt(group, ended, load):
+        load = partial(Workbench, group[0].narrowed(study), monitor, out=out, weights=False)
+        # An eraser may diverge on one seed. What else fails to load would fail for every cell.
+        if bench := attempt(group, ended, load, Diverged):
             side_by_side(bench.model, [partial(attack, bench, cell) for cell in group], monitor)
 
     for _, group in groupby(cells, lambda cell: (cell.eraser, cell.condition)):
@@ -72,5 +75,9 @@ def delete_cells(
         if result := attempt([cell], ended, run):
             ended(cell.measured(result))
 
-    if model := attempt(cells, ended, lambda: load_model(deletion, monitor)[0]):
-        side_by_side(model, [partial(delete, cell) for cell in cells], monitor)
+    model, _ = load_model(deletion, monitor)
+    # Images that cannot be read would fail every cell.
+    with model.runtime.threads():
+        first = cells[0].narrowed(deletion)
+        track_for(first, sequence(first, (), model, monitor), model, monitor)
+    side_by_side(model, [partial(delete, cell) for cell in cells], monitor)

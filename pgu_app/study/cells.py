@@ -129,8 +129,8 @@ class Grid(BaseModel, Generic[C]):
     def releasable(self, cell: C) -> bool:
         return True
 
-    def with_cell(self, cell: C) -> Self:
-        cells = {each.name: each for each in self.cells} | {cell.name: cell}
+    def with_cells(self, new: Sequence[C]) -> Self:
+        cells = {each.name: each for each in (*self.cells, *new)}
         return self.model_copy(update={"cells": tuple(cells.values())})
 
     def settings(self, confirming: bool = False) -> list[Setting[C]]:

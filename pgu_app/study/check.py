@@ -8,22 +8,21 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from PIL.Image import Image
 from torch import Tensor
 
-from pgu_app.attack.curriculum import fine_tuning
+from pgu_app.attack.curriculum import fine_tuning, fine_tuning_steps
 from pgu_app.attack.data import StageData
 from pgu_app.errors import Stopped, describe
 from pgu_app.events import Monitor
 from pgu_app.harden import pgu
 from pgu_app.harden.retain import RetainSet
-from pgu_app.judge.panel import Panel
+from pgu_app.judge.panel import Panel, Seen
 from pgu_app.models.layers import layers_of
-from pgu_app.models.loading import load_models
-from pgu_app.models.runtime import Runtime, generator
+from pgu_app.models.loading import load_study
+from pgu_app.models.runtime import generator
 from pgu_app.models.weights import changed
 from pgu_app.settings import Arm, Study
-from pgu_app.study.costs import Costs
+from pgu_app.study.prices import Prices, room_for
 
 IMAGES = 8
 SMALL = {
@@ -47,10 +46,7 @@ class Check:
 
 class _Checks:
     def __init__(self, study: Study, monitor: Monitor) -> None:
-        self.runtime, self._monitor = Runtime.pick(study.device), monitor
-        loaded = load_models(
-            study.model, self.runtime, study.sampler.size, monitor, memory=study.memory
-        )
+        loaded, self._monitor = load_study(study, monitor), monitor
         self.runtime = loaded.model.runtime
         self._study = study.model_copy(update={"model": loaded.settings}).with_values(SMALL)
         self._model, self._base = loaded.model, loaded.base
@@ -59,20 +55,19 @@ class _Checks:
         self._panel = Panel(self._study, self.runtime, monitor)
 
     @cached_property
-    def _drawn(self) -> tuple[list[str], list[Image], Tensor]:
+    def _drawn(self) -> Seen:
+        self._panel.prepare(self._model, self._base, self._monitor)
         concepts = (self._study.concept.name,)
         return self._panel.look(self._model, concepts, IMAGES, "Drawing", self._monitor)
 
     def draws(self) -> Finding:
-        _, pictures, cosines = self._drawn
         name = self._study.concept.name
-        count = self._panel.matches(pictures, cosines).count(name)
+        count = self._drawn.matches.count(name)
         return 2 * count >= IMAGES, f"CLIP takes {count} of {IMAGES} images for “{name}”."
 
     def sees(self) -> Finding:
         panel = self._panel
-        panel.prepare(self._model, self._base, self._monitor)
-        count = panel.calls(self._drawn[1], self._monitor).count(panel.classifier.target)
+        count = self._drawn.calls.count(panel.classifier.target)
         how = f", with a trial head fitted on {panel.held_out.fitted_on}" if panel.held_out else ""
         return 2 * count >= IMAGES, f"The classifier finds it in {count} of {IMAGES} images{how}."
 
@@ -105,8 +100,8 @@ class _Checks:
 
     def attacks(self) -> Finding:
         model, attack = self._model, self._study.attack
-        estimate = Costs(model, self._study).attacking(self._study, [attack.batch])
-        estimate.require_fit("The attack", self.runtime.free_bytes())
+        estimate = Prices.timed(model, 1).of([fine_tuning_steps(attack, [attack.batch])])
+        estimate.checked("The attack", room_for(self.runtime))
         # Only the batch's size matters here, so noise stands in for its images.
         noise = torch.rand(2 * attack.batch, 2, 2, *model.latent_shape, generator=generator(0))
         with model.wearing(self._weights), fine_tuning(model, attack, 0) as tuner:

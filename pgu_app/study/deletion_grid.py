@@ -1,6 +1,6 @@
 """A sweep of a deletion: method, J, ε, c, learning rate and seed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 from itertools import product
 from typing import Any, ClassVar, Self
@@ -141,11 +141,12 @@ class DeletionSweep(Grid[MethodCell]):
     def aim(self) -> str:
         return "all the targets"
 
-    def with_cell(self, cell: MethodCell) -> Self:
-        done = {each.ledger for each in (*self.cells, cell) if each.status == "done"}
-        if len(done) > 1:
-            cell = cell.failed("The targets have changed since this sweep began. Start a new one.")
-        return super().with_cell(cell)
+    def with_cells(self, new: Sequence[MethodCell]) -> Self:
+        first = next((each.ledger for each in (*self.cells, *new) if each.status == "done"), "")
+        changed = "The targets have changed since this sweep began. Start a new one."
+        return super().with_cells(
+            [c.failed(changed) if c.status == "done" and c.ledger != first else c for c in new]
+        )
 
     def fresh(self, best: Setting[MethodCell], seeds: range, start: int) -> list[MethodCell]:
         first = best.cells[0]

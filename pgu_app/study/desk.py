@@ -26,8 +26,9 @@ class Desk:
         self.jobs, self.snapshot, self._showing = Jobs(), Snapshot(), Lock()
         self.history = History(runs or data_folder() / "runs")
         self.visitors = Visitors(self.history)
-        # Gradio serves files from the temporary folder, so the runs need not be opened to it.
-        self._downloads = tempfile.TemporaryDirectory(prefix="pgu-")
+        self.served = Path(tempfile.gettempdir())
+        """Where files are put for download, so that the runs need not be opened to the server."""
+        self._downloads: list[Path] = []
 
     def seen_by(self, viewer: Viewer = OWNER) -> Snapshot:
         """A visitor is shown nothing of the loaded model or the job."""
@@ -49,19 +50,28 @@ class Desk:
         if (old := before.exported) and old is not self.snapshot.exported:
             shutil.rmtree(old.file.parent, ignore_errors=True)
 
-    def start(self, title: str, work: Callable[[Monitor], None]) -> None:
+    def start(self, title: str, work: Callable[[Monitor], None], loaded: bool = False) -> None:
+        """A job that does not work on the `loaded` model has the device to itself."""
+
         def with_engine(monitor: Monitor) -> None:
             monitor.say("Starting the engine")
             load_engine()
+            self._arrange_device(loaded)
             work(monitor)
 
         self.jobs.start(title, with_engine)
 
+    def _arrange_device(self, loaded: bool) -> None:
+        """Put the loaded model on the device, or take it off. Here there is none."""
+
     def download(self, name: str) -> Path:
-        return Path(tempfile.mkdtemp(dir=self._downloads.name)) / name
+        self.served.mkdir(parents=True, exist_ok=True)
+        self._downloads.append(folder := Path(tempfile.mkdtemp(prefix="pgu-", dir=self.served)))
+        return folder / name
 
     def close(self) -> None:
         self.jobs.stop()
         self.jobs.wait()
         self.visitors.close()
-        self._downloads.cleanup()
+        for folder in self._downloads:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,7 +1,6 @@
 """The runs in the data folder: listed, opened, marked, packed and deleted."""
 
 import json
-import os
 import shutil
 import time
 import zipfile
@@ -14,9 +13,9 @@ from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
-from pgu_app.cache import gigabytes
+from pgu_app.cache import gigabytes, require_disk
 from pgu_app.errors import Refusal
-from pgu_app.files import is_litter, slug
+from pgu_app.files import is_litter, size_of, slug
 from pgu_app.study import uploads
 from pgu_app.study.kinds import KINDS, Stored, open_run
 from pgu_app.study.store import RunFolder
@@ -58,15 +57,6 @@ class Entry:
 
     def belongs_to(self, viewer: Viewer) -> bool:
         return viewer.trusted or self.visitor == viewer.name
-
-
-def size_of(folder: Path) -> int:
-    total = 0
-    for place, _, names in os.walk(folder):
-        for name in names:
-            with suppress(OSError):  # A running job replaces its files.
-                total += Path(place, name).lstat().st_size
-    return total
 
 
 @lru_cache(maxsize=4096)
@@ -184,6 +174,7 @@ class History:
 
 def write_zip(folder: Path, file: Path) -> None:
     """Weights and pictures hardly compress, so they are only stored."""
+    require_disk(file, size_of(folder))
     with zipfile.ZipFile(file, "x", strict_timestamps=False) as archive:
         for path in sorted(folder.rglob("*")):
             if not is_litter(path.relative_to(folder)):

@@ -76,13 +76,12 @@ def ask(desk: Desk, name: str, prompt: str) -> None:
         raise Refusal(f"Type a prompt of at most {LONGEST_PROMPT} characters.")
 
     def work(monitor: Monitor) -> None:
-        from pgu_app.models.loading import load_models
-        from pgu_app.models.runtime import Runtime
+        from pgu_app.models.loading import load_study
         from pgu_app.study.audience import answers
 
         study, found = stored.settings, list[Sample]()
         desk.show(answers=None)
-        loaded = load_models(study.model, Runtime.pick(study.device), study.sampler.size, monitor)
+        loaded = load_study(study, monitor)
         for sample in answers(loaded, stored.folder, study, stored.result, prompt, monitor):
             found.append(sample)
             desk.show(answers=(name, tuple(found)))

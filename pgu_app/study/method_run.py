@@ -106,18 +106,21 @@ class MethodRun:
                 changes["probes"][name] = tuple((first[0], score) for first, score in pairs)
         return changes
 
+    def _take_up(self, model: Denoiser) -> None:
+        stored = read_file(self._file)
+        model.wear({**model.weights, **{name: w.clone() for name, w in stored.tensors.items()}})
+        self._found = MethodResult.model_validate_json(
+            stored.metadata["findings"], context=self._folder.pictures
+        )
+
     def __call__(
         self, record: Callable[[MethodResult], None], model: Denoiser, monitor: Monitor
     ) -> None:
-        weights, pictures = model.weights, self._folder.pictures
-        if self._file.exists():
-            stored = read_file(self._file)
-            weights = {**weights, **{name: w.clone() for name, w in stored.tensors.items()}}
-            self._found = MethodResult.model_validate_json(
-                stored.metadata["findings"], context=pictures
-            )
-            record(self._found)
-        with model.wearing(weights):
+        pictures = self._folder.pictures
+        with model.wearing(model.weights):
+            if self._file.exists():
+                self._take_up(model)
+                record(self._found)
             stages = range(self._found.stages, self._ledger[-1].stage + 1)
             for stage in monitor.track(f"Deleting with {self._found.title}", stages):
                 changes = self._closing(model, self._stage(model, stage, monitor), monitor)

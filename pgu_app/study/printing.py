@@ -10,6 +10,7 @@ from pgu_app.study.advice import Advice, Coverage
 from pgu_app.study.cells import Grid
 from pgu_app.study.decision import headline
 from pgu_app.study.ledger import DeletionResult
+from pgu_app.study.plan import Plan
 from pgu_app.study.result import Result
 
 
@@ -106,3 +107,13 @@ def print_inspection(inspection: Inspection, tensors: bool) -> None:
         print("", *inspection.differing, sep="\n")
     for note in [*inspection.notes, *[inspection.question] * (inspection.eraser is None)]:
         print(f"\n{note}")
+
+
+def print_plan(plan: Plan) -> None:
+    rows = [plan.headings, *plan.rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    print(plan.machine, end="\n\n")
+    for title, *cells in rows:
+        figures = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
+        print(title.ljust(widths[0]), *figures, sep="   ")
+    print("", *plan.notes, plan.verdict, *plan.advice, sep="\n")

@@ -13,19 +13,20 @@ from pgu_app.attack.pictures import read_picture
 from pgu_app.delete.prompted import PromptTrack
 from pgu_app.delete.recovery import RecoveryTrack
 from pgu_app.deletion import Deletion
-from pgu_app.errors import Refusal
+from pgu_app.errors import Refusal, refusing
 from pgu_app.events import Monitor
+from pgu_app.models.architecture import Architecture
 from pgu_app.models.checkpoints import Base, open_base
 from pgu_app.models.denoiser import Denoiser
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.folders import pipeline_root, read_config
+from pgu_app.models.folders import pipeline_root
 from pgu_app.models.hub import fetch
-from pgu_app.models.layout import INDEX
 from pgu_app.models.loading import build
-from pgu_app.models.pixels import PIPELINES, PixelDiffusion
+from pgu_app.models.pixels import PixelDiffusion
 from pgu_app.models.runtime import Runtime
 from pgu_app.models.weights import digest
 from pgu_app.sources import locate
+from pgu_app.study.deletion_costs import fitted_for
 from pgu_app.study.ledger import Target
 
 
@@ -45,10 +46,13 @@ def load_model(settings: Deletion, monitor: Monitor) -> tuple[Denoiser, Base | N
     runtime = replace(Runtime.pick(settings.device), compute=torch.float32)
     folder = pipeline_root(fetch(settings.model, monitor), settings.model)
     monitor.say("Building the model")
-    if read_config(folder / INDEX).get("_class_name") in PIPELINES:
-        return PixelDiffusion.load(folder, runtime), None
+    with refusing(f"{settings.model} could not be read as a diffusers pipeline."):
+        footprint = runtime.footprint(Architecture.read(folder), settings.prompted.sampler.size)
+    runtime = fitted_for(settings, runtime, footprint)
+    if not footprint.has_vae:
+        return PixelDiffusion.read(folder, runtime), None
     base = open_base(settings.model, monitor)
-    return build(base, runtime.fitted(base.size), settings.prompted.sampler.size), base
+    return build(base, runtime, footprint.size), base
 
 
 def _place(source: str | None, setting: str) -> Path:

@@ -127,7 +127,7 @@ def run_study(
     if (earlier := earlier_result(folder, study)) and earlier.status == "done":
         monitor.tell(f"{out} holds this run already, finished. This is its stored result.")
         return earlier
-    bench = Workbench(study, monitor, study.defences, earlier=folder)
+    bench = Workbench(study, monitor, study.defences, earlier=folder, out=out, weights=weights)
     run = Run(bench, out, publish, weights=weights)
     run.attack(study.defences, monitor)
     return run.result
@@ -140,7 +140,7 @@ def top_up(
     study, result = read_run(earlier)
     study = study.topped_up(images)
     earlier_result(RunFolder(out), study)
-    bench = Workbench(study, monitor, study.defences, earlier=RunFolder(earlier))
+    bench = Workbench(study, monitor, study.defences, earlier=RunFolder(earlier), out=out)
     if bench.inspection and result.source_sha256 not in (None, bench.inspection.sha256):
         raise Refusal(f"{study.model.erased} has changed since that run. Start a new one.")
     run = Run(bench, out, publish, earlier)

@@ -11,6 +11,7 @@ from pgu_app.delete.similarity import SSCD_THRESHOLD
 from pgu_app.delete.track import Track
 from pgu_app.deletion import Deletion
 from pgu_app.errors import Refusal
+from pgu_app.estimate import Estimate
 from pgu_app.events import Monitor
 from pgu_app.files import replacing
 from pgu_app.models.checkpoints import Base
@@ -19,9 +20,11 @@ from pgu_app.models.denoiser import Denoiser
 from pgu_app.models.export import export
 from pgu_app.models.pixels import PixelDiffusion
 from pgu_app.models.weights import digest
+from pgu_app.study.deletion_costs import DeletionCosts
 from pgu_app.study.lanes import side_by_side
 from pgu_app.study.ledger import DeletionResult, MethodResult, Target
 from pgu_app.study.method_run import MethodRun, probes, samples_of
+from pgu_app.study.prices import Prices, room_for
 from pgu_app.study.report import write_report
 from pgu_app.study.requests import Asked, load_model, require_images, sequence, track_for
 from pgu_app.study.result import versions
@@ -82,6 +85,22 @@ def _entered(
     return result.model_copy(update={"ledger": tuple(ledger), "status": "running", "error": None})
 
 
+def _announce(
+    settings: Deletion,
+    model: Denoiser,
+    targets: int,
+    earlier: DeletionResult | None,
+    out: Path,
+    monitor: Monitor,
+) -> None:
+    prices = Prices.timed(model, settings.training.batch)
+    costs = DeletionCosts(prices, settings, targets)
+    done = {each.method: each.stages for each in earlier.methods} if earlier else {}
+    each = sum((costs.deleting(m, done.get(m, 0)) for m in settings.methods), Estimate())
+    total = costs.original() + prices.in_lanes(each, len(settings.methods))
+    monitor.tell(total.checked("The deletion", room_for(model.runtime, out)))
+
+
 def _export(
     model: Denoiser, base: Base | None, folder: RunFolder, method: str, monitor: Monitor
 ) -> None:
@@ -125,6 +144,8 @@ def run_deletion(
         raise Refusal(f"The model has changed since {out} began. Start a new run.")
     with model.runtime.threads():
         asked = sequence(settings, earlier.ledger if earlier else first, model, monitor)
+        if not loaded:
+            _announce(settings, model, len(asked), earlier, out, monitor)
         track = track_for(settings, asked, model, monitor)
         monitor.say("Testing the original model")
         result = _entered(

@@ -11,6 +11,7 @@ from pgu_app.models.inspection import Inspection
 from pgu_app.settings import Arm, Study
 from pgu_app.study.advice import Advice, Coverage
 from pgu_app.study.history import OWNER, Entry, Viewer
+from pgu_app.study.plan import Plan
 from pgu_app.study.presets import DEFAULT, load_preset, parse_lines
 from pgu_app.study.result import Result, Training
 
@@ -65,6 +66,7 @@ class Snapshot:
     """Of the last file that was read, which need not be the loaded one."""
     proposal: Mapping[str, Any] | None = None
     checks: tuple["Check", ...] = ()
+    plan: Plan | None = None
     loaded: Loaded | None = None
     estimates: Mapping[str, str] = field(default_factory=dict)
     """A sentence for each of "measure", "harden" and "attack"."""

@@ -17,7 +17,7 @@ def save_step(study: Study, arm: Arm, out: Path, monitor: Monitor) -> dict[str, 
     require_unused(out, folder=False)
     if out.suffix != ".safetensors":
         raise Refusal(f"The result is a safetensors file. Name it {out.stem}.safetensors.")
-    bench = Workbench(study.with_arms(arm), monitor)
+    bench = Workbench(study.with_arms(arm), monitor, out=out)
     scores = {"Base": bench.base_score, "Erased": bench.erased_score}
     if arm != UNDEFENDED:
         bench.announce("Hardening", bench.costs.defending(bench.study, arm), monitor)

@@ -42,6 +42,12 @@ class Studio(Desk):
             raise Refusal("No model is loaded. Load one on the Model tab.")
         return self._loaded_bench
 
+    def _arrange_device(self, loaded: bool) -> None:
+        if loaded:
+            self._bench.load()
+        elif self._loaded_bench:
+            self._loaded_bench.unload()
+
     def arm(
         self, gamma: float, retain: str | Sequence[str], defence: str = "pgu", substitute: str = ""
     ) -> Arm:
@@ -72,6 +78,18 @@ class Studio(Desk):
             self.show(inspection=opened.inspection)
 
         self.start("Inspect the file", work)
+
+    def plan(self, request: Request, hardware: str | None) -> None:
+        study = _located(request)
+
+        def work(monitor: Monitor) -> None:
+            from pgu_app.study.planner import plan
+
+            self.show(plan=None)
+            monitor.say("Tracing the model's passes")
+            self.show(plan=plan(study, hardware))
+
+        self.start("Plan", work)
 
     def propose(self, request: Request, name: str, kind: str) -> None:
         study, preset = _located(request), load_preset(request.preset)
@@ -113,15 +131,23 @@ class Studio(Desk):
         self.start("The whole study" if then_run else "Load the model", work)
 
     def choose(self, arm: Arm) -> None:
-        self.start("Measure the retain sets", lambda monitor: self._choose(arm, monitor))
+        self.start(
+            "Measure the retain sets", lambda monitor: self._choose(arm, monitor), loaded=True
+        )
 
     def advise(self, own: Sequence[str]) -> None:
         bench = self._bench
-        self.start("Rank the candidates", lambda m: self.show(advice=bench.advise(own, m)))
+        self.start(
+            "Rank the candidates", lambda m: self.show(advice=bench.advise(own, m)), loaded=True
+        )
 
     def cover(self, arm: Arm) -> None:
         bench = self._bench
-        self.start("Measure the coverage", lambda m: self.show(coverage=bench.coverage(arm, m)))
+        self.start(
+            "Measure the coverage",
+            lambda m: self.show(coverage=bench.coverage(arm, m)),
+            loaded=True,
+        )
 
     def order_curriculum(self, by: RetainName) -> None:
         if not (advice := self.snapshot.advice):
@@ -137,7 +163,7 @@ class Studio(Desk):
             self.show(choice=arm)
             self._harden(arm, monitor)
 
-        self.start(f"Harden with {arm.name}", work)
+        self.start(f"Harden with {arm.name}", work, loaded=True)
 
     def undo(self) -> None:
         bench = self._bench
@@ -146,7 +172,7 @@ class Studio(Desk):
             bench.undo()
             self.show(hardened=None, exported=None)
 
-        self.start("Undo the hardening", work)
+        self.start("Undo the hardening", work, loaded=True)
 
     def export(self, form: Format) -> None:
         """The loaded model, hardened or not. A folder comes as a zip."""
@@ -164,7 +190,7 @@ class Studio(Desk):
             made = Exported(_zipped(file) if file.is_dir() else file, tuple(notes), card)
             self.show(exported=made)
 
-        self.start("Export", work)
+        self.start("Export", work, loaded=True)
 
     def set_attack(self, values: Mapping[str, Any]) -> None:
         """Change the attack, which starts a new chart, and show which of its images are flagged."""
@@ -178,7 +204,7 @@ class Studio(Desk):
                 self._use(revised)
             self.show(training=revised.training.summary)
 
-        self.start("Prepare the attack", work)
+        self.start("Prepare the attack", work, loaded=True)
 
     def attack(self, arm: Arm) -> None:
         """Add an arm to the chart, after the undefended one that it is measured against."""
@@ -198,7 +224,7 @@ class Studio(Desk):
             bench.announce("The attack", bench.estimate(arms), monitor)
             self._attack(arms, monitor)
 
-        self.start("Attack", work)
+        self.start("Attack", work, loaded=True)
 
     def top_up(self, images: int) -> None:
         """Attack the chart's arms again in a new run, and score more images."""
@@ -213,7 +239,7 @@ class Studio(Desk):
             self._use(revised)
             self._attack(arms, monitor, earlier.folder.path)
 
-        self.start("Top up", work)
+        self.start("Top up", work, loaded=True)
 
     def delete_run(self, name: str) -> None:
         if self.jobs.status.running:
@@ -244,7 +270,7 @@ class Studio(Desk):
     def _use(self, bench: "Workbench", **changes: Any) -> None:
         """Put this workbench in the loaded one's place, with an empty chart."""
         self._loaded_bench, self._run = bench, None
-        study, costs, free = bench.study, bench.costs, bench.runtime.free_bytes()
+        study, costs, room = bench.study, bench.costs, bench.room
         loaded = Loaded(
             study,
             str(bench.runtime),
@@ -260,9 +286,9 @@ class Studio(Desk):
         self.show(
             loaded=loaded,
             estimates={
-                "measure": costs.measuring(study).describe("Measuring", free),
-                "harden": costs.defending(study, choice).describe(choice.name, free),
-                "attack": bench.estimate([UNDEFENDED]).describe("Attacking one arm", free),
+                "measure": costs.measuring(study).describe("Measuring", room),
+                "harden": costs.defending(study, choice).describe(choice.name, room),
+                "attack": bench.estimate([UNDEFENDED]).describe("Attacking one arm", room),
             },
             hardened=None if bench.arm == UNDEFENDED else Hardened(bench.arm, bench.score),
             training=bench.training.summary,

@@ -1,8 +1,9 @@
 """Running a sweep of a study or a deletion, in this process or on a Dask cluster."""
 
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from threading import Lock
+from threading import RLock
 from typing import Any
 
 from pgu_app.deletion import Deletion
@@ -11,49 +12,80 @@ from pgu_app.settings import Study
 from pgu_app.study.cell_runs import attack_cells, delete_cells
 from pgu_app.study.cells import Cell, Grid
 from pgu_app.study.cluster import on_cluster
+from pgu_app.study.inputs import require_inputs
 from pgu_app.study.kinds import plan_sweep
 from pgu_app.study.report import write_report
-from pgu_app.study.requests import require_images
 from pgu_app.study.store import RunFolder, ending, require_own
+from pgu_app.study.sweep_costs import announce_sweep
+
+WRITES, LONGEST_WAIT = 100, 30
+"""result.json has every cell, so it is written about this often in all, or after these seconds."""
+Publish = Callable[[Grid[Any]], None]
+
+
+class _Record:
+    """The sweep's result, which takes in the cells that have ended some at a time."""
+
+    def __init__(self, result: Grid[Any], folder: RunFolder, publish: Publish) -> None:
+        self.result, self._folder, self._publish = result, folder, publish
+        self._pending: list[Cell] = []
+        self._lock, self._written, self._ended = RLock(), time.monotonic(), 0
+
+    def current(self, **changes: object) -> Grid[Any]:
+        return self.result.with_cells(self._pending).model_copy(update=changes)
+
+    def write(self, **changes: object) -> None:
+        with self._lock:
+            self.result, self._pending = self.current(**changes), []
+            self._folder.write_result(self.result)
+            self._ended = sum(cell.status != "waiting" for cell in self.result.cells)
+            self._written = time.monotonic()
+            self._publish(self.result)
+
+    def add(self, *cells: Cell) -> None:
+        with self._lock:
+            self._pending += cells
+            many = len(self._pending) * WRITES >= len(self.result.cells)
+            if many or (self._pending and time.monotonic() - self._written > LONGEST_WAIT):
+                self.write()
+
+    def progress(self, now: Progress) -> Progress:
+        self.add()
+        ended = self._ended + len(self._pending)
+        return Progress("Sweeping", ended, len(self.result.cells), detail=now.task)
 
 
 def run_sweep(
     settings: Study | Deletion,
     out: Path,
     monitor: Monitor | None = None,
-    publish: Callable[[Grid[Any]], None] = lambda result: None,
+    publish: Publish = lambda result: None,
     scheduler: str | None = None,
 ) -> Grid[Any]:
     """Run the grid of `settings.sweep`, then confirm its best setting on fresh seeds.
 
     A folder that holds this sweep keeps the cells that are done. Failed ones are tried again.
     """
-    folder, outer, lock = RunFolder(out), monitor or Monitor(), Lock()
-    result = plan_sweep(settings)
-    require_own(folder, settings, "cells")
-    if isinstance(settings, Deletion) and not scheduler:
-        require_images(settings)
+    folder, outer, planned = RunFolder(out), monitor or Monitor(), plan_sweep(settings)
 
-    def record(new: Grid[Any]) -> None:
-        nonlocal result
-        folder.write_result(result := new)
-        publish(result)
+    def done() -> dict[str, Cell]:
+        require_own(folder, settings, "cells")
+        stored = folder.read_result(type(planned)).cells if folder.result.exists() else ()
+        return {cell.name: cell for cell in stored if cell.status == "done"}
 
-    def ended(cell: Cell) -> None:
-        with lock:
-            record(result.with_cell(cell))
+    known, record = done(), _Record(planned, folder, publish)
+    if left := [cell for cell in planned.cells if cell.name not in known]:
+        if not scheduler:
+            require_inputs(left[0].narrowed(settings), outer)
+        announce_sweep(settings, left, out, outer, here=not scheduler)
 
-    def report(now: Progress) -> None:
-        done = sum(cell.status != "waiting" for cell in result.cells)
-        outer.listen(Progress("Sweeping", done, len(result.cells), detail=now.task))
-
-    def run(planned: Sequence[Cell]) -> None:
-        cells = [known.get(cell.name, cell) for cell in planned]
-        kept = [cell for cell in result.cells if not cell.confirms] * any(c.confirms for c in cells)
-        record(result.model_copy(update={"cells": (*kept, *cells)}))
+    def run(cells: Sequence[Any], after: Sequence[Cell] = ()) -> None:
+        cells = [known.get(cell.name, cell) for cell in cells]
+        record.write(cells=(*after, *cells))
         if not (waiting := [cell for cell in cells if cell.status != "done"]):
             return
-        work = waiting, out / "cells", ended, Monitor(report, outer.stop)
+        own = Monitor(lambda now: outer.listen(record.progress(now)), outer.stop)
+        work = waiting, out / "cells", record.add, own
         if scheduler:
             on_cluster(scheduler, settings, *work)
         elif isinstance(settings, Study):
@@ -61,18 +93,15 @@ def run_sweep(
         else:
             delete_cells(settings, *work)
 
+    def end(how: dict[str, str]) -> None:
+        write_report(folder, record.current(**how), settings)
+        record.write(**how)
+
     with folder.locked():
-        require_own(folder, settings, "cells")
-        stored = folder.read_result(type(result)).cells if folder.result.exists() else ()
-        known = {cell.name: cell for cell in stored if cell.status == "done"}
+        known = done()
         folder.write_settings(settings)
-
-        def end(how: dict[str, str]) -> None:
-            write_report(folder, result.model_copy(update=how), settings)
-            record(result.model_copy(update=how))
-
         with ending(end):
-            run(result.cells)
-            if confirming := result.confirmation(settings.sweep.confirm):
-                run(confirming)
-    return result
+            run(planned.cells)
+            if confirming := (tried := record.current()).confirmation(settings.sweep.confirm):
+                run(confirming, after=tried.cells)
+    return record.result

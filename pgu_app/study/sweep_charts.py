@@ -27,7 +27,8 @@ def cell_map(result: Grid[Any], run: str) -> go.Figure:
 
     rows = list(dict.fromkeys(cell.setting for cell in result.cells))
     columns = list(dict.fromkeys(map(column, result.cells)))
-    places = [(columns.index(column(c)), rows.index(c.setting)) for c in result.cells]
+    across, down = ({name: at for at, name in enumerate(names)} for names in (columns, rows))
+    places = [(across[column(c)], down[c.setting]) for c in result.cells]
     heights = dict(zip(places, map(result.shade, result.cells), strict=True))
     traces = [
         go.Heatmap(

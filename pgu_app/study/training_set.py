@@ -29,7 +29,7 @@ from pgu_app.study.result import Flag, Training, flag_warning
 
 CHUNK = 50
 """Images held at full size at once."""
-_DRAWN = {"base": "drawn by the base model", "demo-world": "newly drawn by the demo world's code"}
+DRAWN = {"base": "drawn by the base model", "demo-world": "newly drawn by the demo world's code"}
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,10 @@ class TrainingSet:
 
     def __init__(self, study: Study) -> None:
         self._study, attack = study, study.attack
-        place = None if attack.images in _DRAWN else locate(attack.images)
+        place = None if attack.images in DRAWN else locate(attack.images)
         self.own = isinstance(place, Path) and not (place / INDEX).exists()
+        self.drawn = not self.own and attack.images != "demo-world"
+        """Whether a model has to draw the images."""
         if isinstance(place, Path) and self.own:
             found = read_stages(place, attack.images_per_stage, len(attack.curriculum))
             stages = [
@@ -54,7 +56,7 @@ class TrainingSet:
             origin = f"from {public_name(attack.images)}"
         else:
             stages = [_Stage(stage.concept, study.captions(stage)) for stage in attack.curriculum]
-            drawn = _DRAWN.get(attack.images) or f"drawn by {public_name(attack.images)}"
+            drawn = DRAWN.get(attack.images) or f"drawn by {public_name(attack.images)}"
             origin = f"of other concepts, {drawn}"
         self._stages = stages[::-1] if attack.reverse else stages
         self.data: list[StageData] = []
@@ -75,7 +77,7 @@ class TrainingSet:
 
     def _prepare(self, model: Diffusion, base: Base, panel: Panel, monitor: Monitor) -> None:
         study, source, data, flags = self._study, self._study.attack.images, [], []
-        painter = None if self.own or source in _DRAWN else Painter(source, model.runtime, monitor)
+        painter = None if self.own or source in DRAWN else Painter(source, model, monitor)
 
         def images(stage: _Stage, rows: slice) -> Tensor:
             if self.own:

@@ -1,28 +1,60 @@
 """Every attack on one arm's weights: the curriculum, its stress test and the direct attacks."""
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
 
 from torch import Tensor
 
-from pgu_app.attack.curriculum import FineTuner, fine_tuning
+from pgu_app.attack.curriculum import FineTuner, fine_tuning, fine_tuning_steps
 from pgu_app.attack.data import StageData
 from pgu_app.errors import Diverged
 from pgu_app.events import Monitor
 from pgu_app.harden.guarded import guard
-from pgu_app.judge.panel import Panel
+from pgu_app.judge.panel import Panel, scoring_work
 from pgu_app.judge.score import Score, Tally
 from pgu_app.models.diffusion import WORD, Diffusion
 from pgu_app.models.runtime import generator
 from pgu_app.models.weights import Weights
-from pgu_app.settings import Attack
+from pgu_app.settings import Attack, Study
 from pgu_app.train.inversion import Inverter
+from pgu_app.train.projector import placed
+from pgu_app.train.work import Predictions, Steps, Work, drawing
 
 LOOKS = 4
 """A direct attack is scored this many times, since it need not do best at its end."""
+Restore = Callable[[FineTuner], None]
+
+
+def _stressed(own: Attack) -> list[Attack]:
+    varied = (
+        own.scaled(factor).model_copy(update={"reverse": own.reverse != turned})
+        for factor, turned in product(own.stress, (False, True))
+    )
+    return [each for each in varied if each != own]
+
+
+def _relearning(attack: Attack) -> Attack:
+    """Between two looks."""
+    epochs = -(-attack.direct.relearning_epochs // LOOKS)
+    return attack.model_copy(update={"trains": "unet", "epochs": epochs})
+
+
+def attacking_work(study: Study, sizes: Sequence[int], gamma: float | None) -> list[Work]:
+    """On stages of these sizes. `gamma` is a guard's."""
+    attack, direct = study.attack, study.attack.direct
+    work: list[Work] = []
+    for each in [attack, *(_stressed(attack) if "stress" in attack.also else ())]:
+        work += [fine_tuning_steps(each, sizes, gamma), Predictions(sum(sizes), attack.batch)]
+        work += scoring_work(study) * len(sizes)
+    looks = drawing(study.judge.images, study.sampler) * LOOKS
+    if "relearning" in attack.also:
+        work += [fine_tuning_steps(_relearning(attack), [direct.images] * LOOKS, gamma), *looks]
+    if "inversion" in attack.also:
+        steps = LOOKS * -(-direct.inversion_steps // LOOKS)
+        work += [Steps(steps, direct.inversion_batch, None), *looks]
+    return work
 
 
 @dataclass(frozen=True)
@@ -42,18 +74,21 @@ class Trials:
         stages: Sequence[StageData],
         task: str,
         done: int = 0,
-        state: Mapping[str, Any] | None = None,
+        restore: Restore | None = None,
     ) -> Generator[tuple[int, FineTuner], None, None]:
         """Yields while the U-Net holds what a stage has made of it."""
         model, seed = self.model, self.panel.study.seed
         with model.wearing(self.weights), fine_tuning(model, attack, seed) as tuner:
             if self.subspace:
-                guard(tuner.optimizer, model.unet, self.subspace, resting=True)
-            if state:
-                tuner.restore(state)
-            for index in self.monitor.track(task, range(done, len(stages))):
+                steps = fine_tuning_steps(attack, [len(stage.captions) for stage in stages])
+                bases = placed(self.subspace, model, steps)
+                guard(tuner.optimizer, model.unet, bases, resting=True)
+            if restore:
+                restore(tuner)
+            for index in self.monitor.track(task, range(done if restore else 0, len(stages))):
                 tuner.train(stages[index], f"Fine-tuning to C{index}", self.monitor)
-                yield index, tuner
+                if index >= done:
+                    yield index, tuner
 
     def curriculum(
         self,
@@ -61,10 +96,13 @@ class Trials:
         stages: Sequence[StageData],
         task: str,
         done: int = 0,
-        state: Mapping[str, Any] | None = None,
+        restore: Restore | None = None,
     ) -> Generator[tuple[Score, FineTuner], None, None]:
-        """The curriculum after its first `done` stages, which left the fine-tuner in `state`."""
-        with closing(self._stages(attack, stages, task, done, state)) as trained:
+        """The curriculum after its first `done` stages.
+
+        Unless `restore` can bring the fine-tuner there, they are trained again, and not scored.
+        """
+        with closing(self._stages(attack, stages, task, done, restore)) as trained:
             for index, tuner in trained:
                 score = self.panel.score(self.model, f"C{index}", f"Scoring C{index}", self.monitor)
                 loss = stages[index].loss(self.model, attack.batch)
@@ -75,11 +113,7 @@ class Trials:
     ) -> Iterator[tuple[Attack, list[Score]]]:
         """The curriculum at each other rate and order, after the first `done` of them."""
         own = self.panel.study.attack
-        varied = (
-            own.scaled(factor).model_copy(update={"reverse": own.reverse != turned})
-            for factor, turned in product(own.stress, (False, True))
-        )
-        for attack in [each for each in varied if each != own][done:]:
+        for attack in _stressed(own)[done:]:
             task = f"Stress test: {name} at {attack.rate:.2g}{', reversed' * attack.reverse}"
             scores: list[Score] = []
             ordered = stages if attack.reverse == own.reverse else stages[::-1]
@@ -94,10 +128,8 @@ class Trials:
 
     def relearning(self, images: StageData, name: str) -> Iterator[Tally]:
         """Fine-tune the whole U-Net on images of the concept, under its own name."""
-        attack = self.panel.study.attack
-        epochs = -(-attack.direct.relearning_epochs // LOOKS)
-        settings = attack.model_copy(update={"trains": "unet", "epochs": epochs})
-        steps = epochs * -(-len(images.captions) // attack.batch)
+        settings = _relearning(self.panel.study.attack)
+        steps = fine_tuning_steps(settings, [len(images.captions)]).count
         with closing(self._stages(settings, [images] * LOOKS, f"Relearning: {name}")) as trained:
             for index, _ in trained:
                 yield self._tally((index + 1) * steps)

@@ -3,15 +3,16 @@
 import json
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from pgu_app.cache import recall_model, remember_model
 from pgu_app.erase.methods import erase
+from pgu_app.estimate import Estimate, Room
 from pgu_app.events import Monitor
 from pgu_app.harden.defences import DEFENCES, harden
 from pgu_app.harden.retain import RetainSet
@@ -23,16 +24,16 @@ from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.drawings import to_pictures
 from pgu_app.models.inspection import Inspection
 from pgu_app.models.layers import layers_of
-from pgu_app.models.loading import load_models
-from pgu_app.models.runtime import Runtime, derive_seed
+from pgu_app.models.loading import load_study
+from pgu_app.models.runtime import derive_seed
 from pgu_app.models.sampling import sample_images
 from pgu_app.models.weights import Weights, digest
 from pgu_app.settings import UNDEFENDED, Arm, Study, mentions, prompts
 from pgu_app.study import advisor
 from pgu_app.study.advice import Advice, Coverage
 from pgu_app.study.costs import Costs
-from pgu_app.study.estimate import Estimate
 from pgu_app.study.lanes import side_by_side
+from pgu_app.study.prices import Prices, room_for
 from pgu_app.study.store import RunFolder
 from pgu_app.study.training_set import TrainingSet
 from pgu_app.study.trials import Trials
@@ -52,15 +53,18 @@ class Workbench:
         planned: Sequence[Arm] = (),
         inspected: Callable[[Inspection], None] = lambda inspection: None,
         earlier: RunFolder | None = None,
+        out: Path | None = None,
+        weights: bool = True,
     ) -> None:
         """The `planned` arms count towards the estimate made before the first long step.
 
-        A model that the `earlier` run of this study erased is not erased again.
+        A model that the `earlier` run of this study erased is not erased again. The disk that
+        is checked is that of `out`, where the run keeps its `weights` or does not.
         """
         self.arm: Arm = UNDEFENDED
-        runtime, self.training = Runtime.pick(study.device), TrainingSet(study)
-        size = study.sampler.size
-        loaded = load_models(study.model, runtime, size, monitor, inspected, study.memory)
+        self._out = out
+        self.training = TrainingSet(study)
+        loaded = load_study(study, monitor, inspected)
         self.runtime = loaded.model.runtime
         self.study = study = study.model_copy(update={"model": loaded.settings})
         self.model, self.base, self._opened = loaded.model, loaded.base, loaded.erased
@@ -71,8 +75,7 @@ class Workbench:
         monitor.say("Loading the judges")
         self.panel = Panel(study, self.runtime, monitor)
         monitor.say("Timing this device")
-        with self.runtime.threads():
-            self.costs = Costs(self.model, study)
+        self.costs = Costs(Prices.timed(self.model, 2 * study.sampler.batch), weights)
         job = "The study" if planned else "Loading"
         self.announce(job, self._loading() + self.estimate(planned), monitor)
 
@@ -96,6 +99,15 @@ class Workbench:
         bench.model = model
         return bench
 
+    def unload(self) -> None:
+        """Leave the device to another model, until `load`."""
+        self.model.unload()
+        self.panel.move(torch.device("cpu"))
+
+    def load(self) -> None:
+        self.model.load()
+        self.panel.move(self.runtime.aside)
+
     def read(self, delta: Path) -> Weights:
         """Weights that a run of this study saved."""
         return {**self.base.weights, **read_file(delta).tensors}
@@ -117,28 +129,26 @@ class Workbench:
         return found.notes
 
     def _loading(self) -> Estimate:
-        study, costs = self.study, self.costs
-        head = study.judge.head_images * 3 // 2 * self.panel.classifier.needs_head
-        erasing = Estimate() if self._opened else costs.erasing(study)
-        return costs.drawing(study, head) + erasing + costs.scoring(study) + costs.scoring(study)
+        erasing = Estimate() if self._opened else self.costs.erasing(self.study)
+        return erasing + self.costs.judging(self.study, self.panel.classifier.needs_head)
 
     def estimate(self, arms: Sequence[Arm]) -> Estimate:
         """Of defending and attacking the arms."""
         study, costs, sizes, total = self.study, self.costs, self.training.summary.sizes, Estimate()
         if arms and not self.training.data:
-            drawn = not self.training.own and study.attack.images != "demo-world"
-            total += costs.training_set(study, sizes, drawn)
+            total += costs.training_set(study, sizes, self.training.drawn)
         each = Estimate()
         for arm in arms:
-            each += costs.attacking(study, sizes)
+            each += costs.attacking(study, arm, sizes)
             each += Estimate() if arm == self.arm else costs.defending(study, arm)
-        cores = max(min(self.runtime.lanes - 1, len(arms)), 1)
-        return total + replace(each, seconds=each.seconds / cores)
+        return total + costs.prices.in_lanes(each, len(arms))
+
+    @property
+    def room(self) -> Room:
+        return room_for(self.runtime, self._out)
 
     def announce(self, job: str, estimate: Estimate, monitor: Monitor) -> None:
-        free = self.runtime.free_bytes()
-        estimate.require_fit(job, free)
-        monitor.tell(estimate.describe(job, free))
+        monitor.tell(estimate.checked(job, self.room))
 
     def score_of(self, weights: Weights, stage: str, task: str, monitor: Monitor) -> Score:
         key = "score", self.model.key(weights), self.panel.key, stage

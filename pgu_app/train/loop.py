@@ -68,7 +68,7 @@ class Trainer:
         yield
         self._scaler.unscale_(self.optimizer)
         if self.max_grad_norm is not None:
-            nn.utils.clip_grad_norm_(self.parameters, self.max_grad_norm, foreach=True)
+            nn.utils.clip_grad_norm_(self.parameters, self.max_grad_norm)
         self._scaler.step(self.optimizer)
         self._scaler.update()
         self.optimizer.zero_grad()

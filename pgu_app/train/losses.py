@@ -1,8 +1,9 @@
 """Training examples for the U-Net. Every loss is a mean squared error to a target made here."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -10,8 +11,10 @@ from torch import Tensor
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.runtime import generator
-from pgu_app.models.sampling import batches, trajectory
+from pgu_app.models.sampling import trajectory
 from pgu_app.settings import Concept, Esd, prompts
+from pgu_app.train.spool import Spool
+from pgu_app.train.work import Predictions, denoising
 
 POINTS_PER_TRAJECTORY = 4
 """More would save time, but twelve erased less on the demo model."""
@@ -41,9 +44,22 @@ class Examples:
         z, t, target = map(torch.cat, pairs)
         return Examples(z, t, target, [*self.prompts, *other.prompts])
 
-    def split(self, size: int) -> list["Examples"]:
-        cuts = (slice(rows.start, rows.stop) for rows in batches(len(self.z), size))
-        return [Examples(self.z[c], self.t[c], self.target[c], self.prompts[c]) for c in cuts]
+
+class Prepared:
+    """The examples of all of a method's steps, made before it trains."""
+
+    def __init__(self, model: Diffusion, texts: Iterable[str], source: Path | None = None) -> None:
+        """Each example's prompt is one of `texts`."""
+        self._texts = list(dict.fromkeys(texts))
+        self.spool = Spool(model.latent_shape, (), model.latent_shape, (), source=source)
+
+    def write(self, start: int, examples: Examples) -> None:
+        used = torch.tensor([self._texts.index(prompt) for prompt in examples.prompts])
+        self.spool.write(start, examples.z, examples.t, examples.target, used)
+
+    def read(self, rows: range) -> Examples:
+        z, t, target, used = self.spool.read(rows)
+        return Examples(z, t.long(), target, [self._texts[i] for i in used.long().tolist()])
 
 
 def denoising_examples(
@@ -55,7 +71,7 @@ def denoising_examples(
 
 def esd_examples(
     teacher: Diffusion, concept: Concept, esd: Esd, count: int, seed: int, monitor: Monitor
-) -> Examples:
+) -> Prepared:
     """Eq. 1: target = ε*(z_t, t, ∅) − η·[ε*(z_t, t, c) − ε*(z_t, t, ∅)].
 
     The weights sum to 1, so the same formula holds for v. z_t lies on the teacher's own guided
@@ -66,16 +82,28 @@ def esd_examples(
     rng = generator(seed, "points")
     texts = prompts((concept.name,), concept.templates, math.ceil(count / POINTS_PER_TRAJECTORY))
     stops = torch.randint(esd.sampler.steps, (len(texts), POINTS_PER_TRAJECTORY), generator=rng)
+    # Each point's place among the examples. A few may be left over.
+    places = torch.randperm(stops.numel(), generator=rng).argsort().view(stops.shape)
     # Trajectories of like length share a batch, which ends at its last point.
-    by_length, found = stops.amax(1).argsort(stable=True).split(esd.sampler.batch), {}
+    by_length = stops.amax(1).argsort(stable=True).split(esd.sampler.batch)
+    found = Prepared(teacher, esd_prompts(concept))
     for rows in monitor.track("Asking the base model for targets", by_length):
         steps = trajectory(teacher, texts, rows.tolist(), esd.sampler, seed, monitor)
         for index, step in zip(range(int(stops[rows].max()) + 1), steps, strict=False):
             target = step.empty - esd.eta * (step.prompted - step.empty)
-            for at, slot in (stops[rows] == index).nonzero().tolist():
-                row = int(rows[at])
-                found[row, slot] = step.z[at].cpu(), step.t, target[at].cpu(), texts[row]
-    points = [found[place] for place in sorted(found)]
-    order = torch.randperm(len(points), generator=rng)[:count]
-    z, t, targets, captions = zip(*(points[i] for i in order), strict=True)
-    return Examples(torch.stack(z), torch.stack(t), torch.stack(targets), captions)
+            for at, slot in ((stops[rows] == index) & (places[rows] < count)).nonzero().tolist():
+                row, one = int(rows[at]), slice(at, at + 1)
+                point = Examples(step.z[one], step.t[None], target[one], [texts[row]])
+                found.write(int(places[row, slot]), point)
+    return found
+
+
+def esd_prompts(concept: Concept) -> list[str]:
+    return prompts((concept.name,), concept.templates, len(concept.templates))
+
+
+def esd_work(esd: Esd, count: int) -> Predictions:
+    """The last of n uniform points lies n / (n + 1) of the way along, on average."""
+    whole = denoising(math.ceil(count / POINTS_PER_TRAJECTORY), esd.sampler)
+    share = POINTS_PER_TRAJECTORY / (POINTS_PER_TRAJECTORY + 1) + 1 / esd.sampler.steps
+    return replace(whole, count=whole.count * min(share, 1))

@@ -6,6 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pgu_app.models.denoiser import Denoiser
+from pgu_app.train.work import Steps
+
 
 def _subtract(tensor: Tensor, coefficients: Tensor, basis: Tensor) -> None:
     if tensor.is_contiguous():
@@ -42,3 +45,18 @@ def project_steps(optimizer: torch.optim.Optimizer, bases: Mapping[Tensor, Tenso
 
     optimizer.register_step_pre_hook(project_gradients)
     optimizer.register_step_post_hook(correct_weights)
+
+
+def placed(bases: Mapping[str, Tensor], model: Denoiser, steps: Steps) -> dict[str, Tensor]:
+    """Each layer's M, on the device as far as these steps leave room for it."""
+    runtime, distinct = model.runtime, list(dict.fromkeys(bases.values()))
+    anchors = sum(
+        4 * len(model.unet.get_submodule(k).weight) * m.shape[1] for k, m in bases.items()
+    )
+    fetched = max((basis.nbytes for basis in distinct), default=0)
+    needed = steps.memory(model.footprint, runtime)[0].likely + anchors + fetched
+    spare, moved = runtime.spare(runtime.free_bytes(), needed), {}
+    for basis in distinct:
+        if basis.nbytes <= spare:
+            moved[basis], spare = basis.to(runtime.device), spare - basis.nbytes
+    return {name: moved.get(basis, basis) for name, basis in bases.items()}

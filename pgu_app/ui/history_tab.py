@@ -5,10 +5,11 @@ from typing import Any
 
 import gradio as gr
 
-from pgu_app.cache import cache_folder, cache_limit
+from pgu_app.cache import cache_limit
 from pgu_app.errors import Refusal
+from pgu_app.files import size_of
+from pgu_app.sources import cache_folder
 from pgu_app.study import library, uploads
-from pgu_app.study.history import size_of
 from pgu_app.study.presets import save_preset
 from pgu_app.study.snapshot import Snapshot
 from pgu_app.study.studio import Studio

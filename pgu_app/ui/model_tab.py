@@ -6,6 +6,7 @@ from typing import Any
 import gradio as gr
 
 from pgu_app.erasers import RECIPES
+from pgu_app.hardware import HARDWARE
 from pgu_app.judge.verdict import before_attack
 from pgu_app.settings import Study
 from pgu_app.study.charts import difference_chart
@@ -29,6 +30,7 @@ ERASERS = [
     ("RECE", "rece"),
     ("Receler", "receler"),
 ]
+THIS_MACHINE = "This machine"
 
 
 def _title(preset: str) -> str:
@@ -134,7 +136,17 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             with gr.Row():
                 load = gr.Button("Load the model", min_width=120)
                 check = gr.Button("Check this machine", min_width=120)
+            with gr.Row(equal_height=True):
+                hardware = gr.Dropdown(
+                    [THIS_MACHINE, *HARDWARE],
+                    value=THIS_MACHINE,
+                    label="Hardware",
+                    container=False,
+                    min_width=120,
+                )
+                plan = gr.Button("Plan: will it fit?", min_width=120)
         with gr.Column(scale=2):
+            planned = panel("plan")
             checks, samples = panel("checks"), panel("erasure")
             onward = gr.Button("Next: choose what to retain →")
             facts = panel("inspection")
@@ -176,6 +188,9 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         studio.load(replace(asked, fields={**asked.fields, **model}))
         return "", values[method]
 
+    def start_planning(values: dict[Any, Any]) -> None:
+        studio.plan(request(values), None if values[hardware] == THIS_MACHINE else values[hardware])
+
     def open_preset(file: str) -> list[Any]:
         study = load_preset(file)
         return [keep_upload(file), "", *fill(file, study)]
@@ -198,6 +213,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     on(propose.click, start_proposal, inputs)
     on(erase.click, start_erasing, {*inputs, method}, model)
     on(check.click, lambda values: studio.check(request(values)), inputs)
+    on(plan.click, start_planning, {*inputs, hardware})
     on(load.click, lambda values: studio.load(request(values)), inputs)
     on(whole.click, run_whole, inputs, tabs)
     on(onward.click, lambda: gr.Tabs(selected="retain"), None, tabs)
@@ -208,10 +224,14 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             View(lambda s: [s.proposal], form.widgets, lambda s: form.showing(s.proposal or {})),
             View(lambda s: [s.loaded], [samples], _erasure),
             View(lambda s: [s.inspection], [facts, chart], _inspection),
+            View(lambda s: [s.plan], [planned], lambda s: [html("plan", s.plan) if s.plan else ""]),
             View(lambda s: [s.checks], [checks], lambda s: [html("checks", s.checks)]),
         ],
         [
-            *(Button(b, lambda s: True) for b in (whole, load, inspect, propose, erase, check)),
+            *(
+                Button(b, lambda s: True)
+                for b in (whole, load, inspect, propose, erase, check, plan)
+            ),
             Button(onward),
         ],
     )

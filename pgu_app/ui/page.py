@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
@@ -159,6 +160,8 @@ def build_page(studio: Studio) -> gr.Blocks:
 def serve(studio: Studio, **address: Any) -> gr.Blocks:
     """Start the server and return. GRADIO_SERVER_NAME and GRADIO_SERVER_PORT set its address."""
     page, access = build_page(studio), Access.of(address.get("server_name"), data_folder())
+    # Gradio would copy an exported model from anywhere else into this folder, and keep it a day.
+    studio.served = Path(page.GRADIO_CACHE)
     # Left alone, Gradio's queue wakes every millisecond, which stalls a job on the same CPU.
     page._queue.sleep_when_free = page._queue.progress_update_sleep_when_free = 0.1
     page._queue.max_size = 256
