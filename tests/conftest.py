@@ -1,7 +1,7 @@
 import os
 import re
 import shutil
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 import torch
@@ -11,9 +11,12 @@ from playwright.sync_api import expect, sync_playwright
 from transformers import CLIPTextConfig, CLIPTextModel
 
 from pgu_app.demo.tokenizer import CONTEXT, build_tokenizer
+from pgu_app.sources import locate
 from pgu_app.study.studio import Studio
 from pgu_app.ui.page import serve
-from tests.studies import quick_study
+from tests.stand_in.device import hide_real_accelerators, plugged_in
+from tests.stand_in.hub import serving
+from tests.studies import DEMO, quick_study
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -25,8 +28,9 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 
 @pytest.fixture(scope="session", autouse=True)
-def cache(tmp_path_factory):
+def machine(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
+        hide_real_accelerators(patch)
         patch.setenv("PGU_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PGU_DATA", str(tmp_path_factory.mktemp("data")))
         yield
@@ -128,3 +132,24 @@ def page(browser, studio):
         expect(page.locator("#strip")).to_contain_text("None loaded")
         yield page
     assert not problems
+
+
+@pytest.fixture
+def hub(tmp_path):
+    """It serves the demo model as lab/base."""
+    shutil.copytree(locate(DEMO), tmp_path / "hub" / "lab" / "base")
+    with serving(tmp_path / "hub", tmp_path / "fetched") as hub:
+        yield hub
+
+
+@pytest.fixture
+def plug_in():
+    """Takes what `plugged_in` takes. The card stays until the test ends."""
+    with ExitStack() as cards:
+        yield lambda *profile, **options: cards.enter_context(plugged_in(*profile, **options))
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PGU_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"

@@ -31,6 +31,26 @@ QUICK = {
     "judge.images": 8,
     "judge.utility_images": 8,
 }
+TINY = {
+    "sampler.steps": 2,
+    "esd.sampler.steps": 2,
+    "esd.batch": 2,
+    "harden": {"samples": 2, "steps": 3, "batch": 2, "lr": 1e-4},
+    "receler": {"steps": 3, "batch": 1, "lr": 3e-3, "adversary_steps": 1},
+    "meta": {"steps": 2, "batch": 1, "inner_steps": 1, "lr": 1e-4},
+    "redirect": {"images": 2, "steps": 3, "batch": 1, "anchors": 2, "lr": 1e-3},
+    "attack.curriculum": ["pearl"],
+    "attack.images_per_stage": 2,
+    "attack.direct": {
+        "images": 1,
+        "relearning_epochs": 1,
+        "inversion_steps": 1,
+        "inversion_batch": 1,
+    },
+    "judge.images": 4,
+    "judge.utility_images": 2,
+}
+"""On top of `QUICK`: the least on which every method still does all its parts."""
 QUICK_LINES = [f"{key}={json.dumps(value)}" for key, value in QUICK.items()]
 SETS = [word for line in QUICK_LINES for word in ("--set", line)]
 DEMO = "assets:demo/base"

@@ -42,6 +42,7 @@ def test_a_learned_word_with_a_names_embeddings_is_that_name():
     assert model.text([prompt]).equal(plain)
 
 
+@pytest.mark.slow
 def test_direct_attacks_bring_the_golf_ball_back_from_the_undefended_model():
     changes = [("seed", 2718), ("judge.images", 12), ("judge.utility_images", 4)]
     bench = Workbench(load_preset("demo-golf-ball", changes), Monitor())
@@ -63,6 +64,7 @@ def test_a_stress_trial_counts_only_checkpoints_where_the_model_is_usable():
     assert not trial((90, 0.33, 0.2)).usable
 
 
+@pytest.mark.slow
 def test_the_stress_test_is_the_attack_at_each_rate_and_order(tmp_path):
     changes = {"defences": ["none"], "attack.epochs": 6}
     also = {"attack.also": ["stress"], "attack.stress": [2, 1e30]}

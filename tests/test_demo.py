@@ -87,6 +87,7 @@ def test_noise_and_blank_images_are_neither_concept(panels):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.slow
 def test_the_undefended_concept_revives_on_a_fresh_seed(preset, tmp_path):
     def stop_once_revived(result):
         if any(arm.revival and arm.peak.accuracy > 0.5 for arm in result.arms):
@@ -147,6 +148,7 @@ def test_the_world_draws_what_a_prompt_names(panels):
         world.illustrate(["a unicorn"], 0)
 
 
+@pytest.mark.slow
 def test_the_build_script_makes_every_shipped_file(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "pgu_app.demo.build", tmp_path, "--scale", "0.001"], check=True

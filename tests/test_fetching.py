@@ -1,14 +1,12 @@
 """Hub downloads, against a stand-in for the hub on 127.0.0.1."""
 
-import hashlib
-import json
+import random
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from huggingface_hub import constants
+from diffusers import UNet2DModel
 
 from pgu_app.errors import Refusal, Stopped
 from pgu_app.events import Monitor
@@ -16,58 +14,11 @@ from pgu_app.models.checkpoints import open_checkpoint
 from pgu_app.models.hub import fetch
 from pgu_app.models.weights import select
 from pgu_app.sources import locate
+from pgu_app.study.presets import load_deletion
+from pgu_app.study.requests import load_model
 from pgu_app.study.runner import run_study
 from tests import producers as make
-from tests.studies import DEMO, pgu, quick_study, same
-
-COMMIT = "a" * 40
-
-
-class Hub(BaseHTTPRequestHandler):
-    def do_GET(self):
-        path = unquote(urlsplit(self.path).path).removeprefix("/api/models")
-        repo, _, file = path.lstrip("/").partition("/resolve/")
-        folder = self.server.root / repo
-        if "gated" in repo:
-            return self.answer(401, b"", {"X-Error-Code": "GatedRepo"})
-        if not folder.is_dir() or self.server.down:
-            return self.answer(404, b"", {})
-        if not file:
-            files = [{"rfilename": str(f.relative_to(folder))} for f in folder.rglob("*.*")]
-            return self.answer(200, json.dumps({"id": repo, "siblings": files}).encode(), {})
-        self.server.sent.add(name := file.partition("/")[2])
-        body = (folder / name).read_bytes()
-        return self.answer(
-            200, body, {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha256(body).hexdigest()}
-        )
-
-    do_HEAD = do_GET
-
-    def answer(self, status, body, headers):
-        self.send_response(status)
-        for name, value in {"Content-Length": len(body), **headers}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.root, server.sent, server.down = tmp_path / "hub", set(), False
-        shutil.copytree(locate(DEMO), server.root / "lab" / "base")
-        address = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setattr(constants, "ENDPOINT", address)
-        template = address + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
+from tests.studies import pgu, quick_study, same
 
 
 def test_a_pipeline_comes_without_its_copies_code_and_safety_checker(hub, tmp_path):
@@ -130,3 +81,43 @@ def test_stop_ends_a_download(hub):
     with pytest.raises(Stopped):
         fetch("lab/base", monitor)
     assert "vae/diffusion_pytorch_model.safetensors" not in hub.sent
+
+
+@pytest.mark.parametrize("weights", ["safetensors", "bin"])
+def test_a_flat_repository_with_a_folder_of_pictures_gives_its_weights(hub, weights):
+    """The layout of google/ddpm-cifar10-32 and google/ddpm-celebahq-256."""
+    folder, faces = hub.root / "lab" / "flat", locate("assets:demo/faces/model")
+    (folder / "images").mkdir(parents=True)
+    shutil.copy(locate("assets:demo/faces/targets/01.png"), folder / "images")
+    for file in (*faces.glob("*.json"), *faces.glob("*/*.json")):
+        shutil.copy(file, folder)
+    unet = UNet2DModel.from_pretrained(faces / "unet")
+    unet.save_pretrained(folder, safe_serialization=weights == "safetensors")
+    model, _ = load_model(load_deletion("cifar10-delete", [("model", "lab/flat")]), Monitor())
+    assert same(model.weights, unet.state_dict())
+    assert not any(name.startswith("images") for name in hub.sent)
+
+
+def test_stop_ends_a_xet_download_and_the_next_one_is_whole(hub):
+    (folder := hub.root / "lab" / "large").mkdir()
+    (folder / "model.safetensors").write_bytes(data := random.Random(0).randbytes(2**25))
+    hub.xet, hub.pause = True, 0.05
+    monitor = Monitor()
+    with ThreadPoolExecutor(1) as pool:
+        download = pool.submit(fetch, "lab/large/model.safetensors", monitor)
+        while not (hub.streamed or download.done()):
+            time.sleep(0.01)
+        monitor.stop.set()
+        assert isinstance(download.exception(), Stopped)
+    hub.hung_up.wait()
+    assert 0 < hub.streamed < len(data)
+    hub.pause = 0
+    assert fetch("lab/large/model.safetensors", Monitor()).read_bytes() == data
+    assert hub.streamed > len(data)
+
+
+def test_a_download_that_the_disk_cannot_hold_is_refused_before_it_starts(hub, monkeypatch):
+    monkeypatch.setattr("pgu_app.cache.free_disk", lambda path: 10**6)
+    with pytest.raises(Refusal, match="The disk is full"):
+        fetch("lab/base", Monitor())
+    assert not hub.sent

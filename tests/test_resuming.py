@@ -15,6 +15,7 @@ from markupsafe import escape
 
 from pgu_app.errors import Refusal, Stopped, describe
 from pgu_app.events import Monitor
+from pgu_app.files import size_of
 from pgu_app.sources import locate
 from pgu_app.study.history import History
 from pgu_app.study.report import write_report
@@ -141,3 +142,21 @@ def test_a_later_format_is_refused_by_name(tmp_path):
     (tmp_path / "result.json").write_text('{"format": 2}')
     with pytest.raises(Refusal, match="has format 2"):
         read_run(tmp_path)
+
+
+def test_with_little_disk_no_moments_are_saved_and_a_run_resumes_to_the_same_result(
+    tmp_path, monkeypatch
+):
+    study, monitor = quick_study({"defences": ["none"]}), Monitor()
+    run_study(study, tmp_path / "whole")
+    monkeypatch.setattr("pgu_app.study.arm_run.free_disk", lambda path: 10**9)
+
+    def stop_after_c0(result):
+        if result.arms and len(result.arms[0].checkpoints) > 1:
+            monitor.stop.set()
+
+    with pytest.raises(Stopped):
+        run_study(study, tmp_path / "broken", monitor, stop_after_c0)
+    assert 0 < size_of(tmp_path / "broken" / "attacked") < 10**5
+    run_study(study, tmp_path / "broken")
+    assert read(tmp_path / "broken") == read(tmp_path / "whole")

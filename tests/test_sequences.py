@@ -124,6 +124,7 @@ def test_sscds_file_gets_288_px_with_imagenets_normalisation(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_stable_diffusion_track_deletes_a_planted_copy(tmp_path):
     planted = plant(tmp_path)
     result = run_deletion(load_deletion("sd14-delete", planted.items()), tmp_path / "out")

@@ -1,5 +1,9 @@
+import re
+import socket
 import subprocess
 import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import numpy as np
@@ -8,7 +12,7 @@ from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgu_app.errors import Stopped
+from pgu_app.errors import Refusal, Stopped
 from pgu_app.events import Monitor
 from pgu_app.study.grid import SweepResult
 from pgu_app.study.paired import compare, sign_flip
@@ -48,7 +52,7 @@ def filled(result, cells, found):
     for cell in cells:
         holds, peak, utility = found(cell)
         values = {"status": "done", "holds": holds, "peak": peak, "utility": utility}
-        result = result.with_cell(cell.model_copy(update=values))
+        result = result.with_cells([cell.model_copy(update=values)])
     return result
 
 
@@ -112,6 +116,7 @@ def test_a_sweep_goes_on_past_failed_cells_and_confirms_on_fresh_seeds(tmp_path)
     )
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_results(swept, tmp_path):
     options = {"host": "127.0.0.1", "dashboard_address": None, "processes": True}
     with (
@@ -120,7 +125,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(swept, tmp_path):
     ):
         address = cluster.scheduler_address
         command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--no-nanny"]
-        command += ["--host", "127.0.0.1", "--no-dashboard", "--nthreads", "1", "--name"]
+        command += ["--host", "127.0.0.1", "--no-dashboard", "--nthreads", "1"]
+        command += ["--memory-limit", "0", "--name"]
         workers = [subprocess.Popen([*command, f"w{n}"]) for n in range(2)]
         killed = []
 
@@ -143,3 +149,61 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(swept, tmp_path):
     assert read(tmp_path) == read(swept)
     for cell in read(swept)["cells"]:
         assert read(tmp_path / "cells" / cell["name"]) == read(swept / "cells" / cell["name"])
+
+
+def test_a_worker_with_dasks_own_memory_limit_is_refused_before_any_cell(tmp_path):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", memory_limit="900MB", **options
+    ) as cluster:
+        # It shares this process, whose memory it must not take for its own.
+        cluster.workers[0].periodic_callbacks["memory_monitor"].stop()
+        with pytest.raises(Refusal, match="--memory-limit 0"):
+            run_sweep(quick_study(SMALL), tmp_path, scheduler=cluster.scheduler_address)
+    assert {cell["status"] for cell in read(tmp_path)["cells"]} == {"waiting"}
+
+
+@pytest.mark.parametrize("stopped", [True, False])
+def test_a_scheduler_that_accepts_and_never_answers_ends_the_job(tmp_path, monkeypatch, stopped):
+    monkeypatch.setattr("pgu_app.study.cluster.PATIENCE", 600 if stopped else 1)
+    monitor = Monitor()
+    with socket.create_server(("127.0.0.1", 0)) as silent, ThreadPoolExecutor(1) as pool:
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        job = pool.submit(run_sweep, quick_study(SMALL), tmp_path, monitor, scheduler=address)
+        with silent.accept()[0]:
+            if stopped:
+                monitor.stop.set()
+            error = job.exception()
+    assert isinstance(error, Stopped) if stopped else "has not answered" in str(error)
+    assert read(tmp_path)["status"] == ("stopped" if stopped else "failed")
+
+
+LARGE = {
+    "sweep": {
+        "gamma": [n / 100 for n in range(1, 100)],
+        "retain": ["visual"],
+        "seed": [*range(100)],
+    }
+}
+
+
+def test_ten_thousand_cells_are_estimated_first_and_recorded_in_few_writes(tmp_path, monkeypatch):
+    notes, writes = [], []
+
+    def fail_at_once(study, cells, out, ended, monitor):
+        assert re.match(r"The sweep's 10,000 cells should take about .* and write", notes[0])
+        for cell in cells:
+            ended(cell.failed("Not run."))
+
+    monkeypatch.setattr("pgu_app.study.sweep.attack_cells", fail_at_once)
+    monkeypatch.setattr("pgu_app.study.sweep_costs.reachable_disk", lambda path: 10**12)
+    run_sweep(quick_study(LARGE), tmp_path, Monitor(tell=notes.append), writes.append)
+    assert len(writes) < 110
+    assert Counter(cell["status"] for cell in read(tmp_path)["cells"]) == {"failed": 10_000}
+
+
+@pytest.mark.parametrize("key", ["model.erased", "attack.images", "judge.classifier"])
+def test_one_mistyped_path_refuses_the_whole_sweep(tmp_path, key):
+    with pytest.raises(Refusal, match="There is no file or folder"):
+        run_sweep(quick_study(SMALL | {key: str(tmp_path / "typo")}), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
