@@ -1,12 +1,19 @@
-"""Pipelines with random weights at Stable Diffusion v1.4's widths, whole or cut in depth."""
+"""Models with random weights: Stable Diffusion v1.4, whole or cut in depth, and its judges."""
 
+import json
 from pathlib import Path
 
+import open_clip
+import timm
 import torch
 from diffusers import AutoencoderKL, PNDMScheduler, StableDiffusionPipeline, UNet2DConditionModel
+from safetensors.torch import save_file
+from timm.models import save_for_hf
 from transformers import CLIPTextConfig, CLIPTextModel
+from transformers.utils.logging import disable_progress_bar
 
 from pgu_app.demo.tokenizer import build_tokenizer
+from pgu_app.settings import Judge
 
 
 def save_pipeline(folder: Path, whole: bool) -> Path:
@@ -15,6 +22,7 @@ def save_pipeline(folder: Path, whole: bool) -> Path:
     Its VAE then costs about as many U-Net passes as the whole one does at 512 px.
     """
     torch.manual_seed(0)
+    disable_progress_bar()
     first_level = {
         "sample_size": 8,
         "block_out_channels": (320,),
@@ -48,3 +56,15 @@ def save_pipeline(folder: Path, whole: bool) -> Path:
     parts = vae, CLIPTextModel(text), tokenizer, unet, scheduler, None, None
     StableDiffusionPipeline(*parts, requires_safety_checker=False).save_pretrained(folder)
     return folder
+
+
+def save_judges(folder: Path) -> dict[str, str | None]:
+    """The default ViT and CLIP with random weights. Returns the settings that name them."""
+    vit, clip = folder / "vit", folder / "clip"
+    save_for_hf(timm.create_model("vit_base_patch16_224"), vit, safe_serialization=True)
+    name, file = Judge.model_fields["clip"].default, clip / "open_clip_model.safetensors"
+    clip.mkdir()
+    save_file(open_clip.CLIP(**open_clip.get_model_config(name)).state_dict(), file)
+    config = {"model_cfg": open_clip.get_model_config(name)}
+    (clip / "open_clip_config.json").write_text(json.dumps(config), encoding="utf-8")
+    return {"judge.classifier": str(vit), "judge.clip": str(clip), "judge.clip_weights": None}

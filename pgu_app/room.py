@@ -1,6 +1,8 @@
 """The RAM and disk that are left. In a container the system reports its host's, not its own."""
 
+import ctypes
 import shutil
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -30,7 +32,14 @@ def own_ram() -> int:
     return memory.rss - getattr(memory, "shared", 0)
 
 
+def return_ram() -> None:
+    """glibc keeps freed blocks of under 32 MB, which after an attack on SD add up to gigabytes."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
 def free_ram() -> int:
+    return_ram()
     return min(psutil.virtual_memory().available, total_ram() - own_ram())
 
 

@@ -8,7 +8,7 @@ import psutil
 import torch
 
 from pgu_app.hardware import Hardware
-from pgu_app.room import free_ram, total_ram
+from pgu_app.room import free_ram, return_ram, total_ram
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ class Backend:
         if self.kind != "cpu":
             gc.collect()
             self.api.empty_cache()
+        return_ram()
 
 
 class Cuda(Backend):

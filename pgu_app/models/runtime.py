@@ -57,8 +57,10 @@ class Runtime:
         # Only a card with memory of its own gains from moving things to the CPU.
         short = backend.own_memory and room < footprint.recomputing.peak(batch)
         low = memory == "low" or (memory == "auto" and short)
-        # Meta-Unlearning then holds its saved weights and its own moments on the device too.
-        roomy = not low and room >= footprint.keeping.peak(batch) + 3 * footprint.unet_bytes
+        # Meta-Unlearning then holds its saved weights and its own moments on the device too, and
+        # a deletion goes back through activations that it keeps for a second gradient.
+        more = max(3 * footprint.unet_bytes, footprint.recomputing.peak(batch))
+        roomy = not low and room >= footprint.keeping.peak(batch) + more
         # One lane more than there are cores keeps them busy while another waits for Python's lock.
         lanes = cores + (cores > 1) if backend.kind == "cpu" and footprint.bytes < SMALL else 0
         return replace(self, low=low, sparing=memory == "low", roomy=roomy, lanes=lanes)

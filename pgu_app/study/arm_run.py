@@ -120,6 +120,7 @@ class ArmRun:
         if last:
             # Nothing more is trained, so this serves only to draw with.
             require_disk(self._file, size // 2)
+            tuner.optimizer.state.clear()
             state["parameters"] = [p.half().cpu() for p in tuner.parameters]
         elif free_disk(self._file) >= 2 * 3 * size + HEADROOM:
             # The weights and both moments, with as much room left over. They only save time.

@@ -6,12 +6,16 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from pgu_app.room import return_ram
+
 
 class Offloaded(torch.optim.Optimizer):
     """AdamW that brings one tensor's moments to the device at a time."""
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
+        if not any(self.state.values()):
+            return_ram()
         for group in self.param_groups:
             for p in group["params"]:
                 if p.grad is None:

@@ -64,6 +64,9 @@ class Steps:
         off = (self.moments if runtime.low else 0) + (0 if runtime.roomy else self.resting)
         held = (gradients + self.moments + self.resting - off) * size
         activations = self.graphs * runtime.training(footprint).peak(self.batch)
+        if runtime.roomy and self.gradients > 1:
+            # The first backward pass frees nothing, so its own tensors come on top.
+            activations += footprint.recomputing.peak(self.batch)
         # A tensor that is being stepped has its gradient and both moments beside it.
         stepping = 3 * footprint.largest_bytes if size else 0
         return Memory(held, held + activations + stepping), Memory(off * size, off * size)

@@ -1,13 +1,16 @@
 """Putting the stand-in where the product looks for a GPU."""
 
 import gc
+import math
 from contextlib import contextmanager
 
 import pytest
 import torch
 from torch.utils import _foreach_utils
 
+from pgu_app.harden import eigen, subspace
 from pgu_app.models import backends
+from pgu_app.study.prices import kept_share
 from tests.stand_in import kernels
 from tests.stand_in.card import Card
 
@@ -41,3 +44,27 @@ def plugged_in(profile="bf16", **options):
             )
         yield card
         gc.collect()
+
+
+@contextmanager
+def hollow(profile, capacity):
+    """A card that counts sizes alone. Each CGS then has the size that a plan assumes."""
+
+    def directions(eigenvalues, gamma):
+        return math.ceil(kept_share(gamma) * len(eigenvalues))
+
+    def leading(moments, gamma):
+        entry = moments.input
+        k = min(math.ceil(kept_share(gamma) * entry.width), entry.rank)
+        return torch.empty(entry.width, k, device=moments.device)
+
+    with (
+        plugged_in(profile, capacity=capacity, hollow=True) as card,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        # As on CUDA, a decomposition takes place on the device.
+        patch.setattr(eigen, "_solver", lambda matrix: matrix)
+        patch.setattr(eigen, "leading", leading)
+        for module in (eigen, subspace):
+            patch.setattr(module, "directions", directions)
+        yield card

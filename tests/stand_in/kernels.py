@@ -5,6 +5,7 @@ modules, optimisers, autograd and `torch.save` treat it as they treat a CUDA ten
 before the process's first backward pass, which is when autograd counts its devices.
 """
 
+import mmap
 import re
 import weakref
 from functools import cache, partial
@@ -89,10 +90,12 @@ def _point(tensor, storage, like):
 def _to_device(tensor, storage=None):
     if tensor.dtype == torch.float64 and module.card.kind == "mps":
         raise TypeError("Cannot convert a MPS Tensor to float64 dtype.")
-    if tensor.is_meta:
-        tensor = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype)
-        if tensor.numel() <= SMALL:
-            tensor.fill_(1)
+    if tensor.is_meta and tensor.numel() > SMALL:
+        # Pages that are never touched take no RAM, so what the process holds is the product's.
+        pages = mmap.mmap(-1, tensor.untyped_storage().nbytes(), mmap.MAP_PRIVATE)
+        storage = _storage(torch.frombuffer(pages, dtype=torch.uint8).untyped_storage())
+    elif tensor.is_meta:
+        tensor = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype).fill_(1)
     storage = _storage(tensor.untyped_storage()) if storage is None else storage
     return _point(torch._C._acc.create_empty_tensor((0,), tensor.dtype), storage, tensor)
 
@@ -103,6 +106,12 @@ def _to_host(tensor):
     if host is None:
         return torch.empty(tensor.shape, dtype=tensor.dtype)
     return _point(torch.empty(0, dtype=tensor.dtype), host, tensor)
+
+
+def _is_hollow(tensor):
+    """Whether it is large, or a part of a large one."""
+    stored = tensor.untyped_storage().nbytes() // tensor.itemsize
+    return module.card.hollow and not tensor.is_cpu and max(tensor.numel(), stored) > SMALL
 
 
 def _to_meta(tensor):
@@ -150,7 +159,7 @@ def _compute(op, *args, **kwargs):
             raise RuntimeError(f"Expected all tensors to be on the same device in {op}.")
     if card.kind == "mps" and op.__name__.removesuffix(".default") in _missing_on_a_mac():
         raise NotImplementedError(f"{op} is not currently implemented for the MPS device.")
-    if card.hollow and any(tensor.numel() > SMALL for tensor in tensors):
+    if any(map(_is_hollow, tensors)):
         return _sizes_only(op, args, kwargs)
     pairs = {id(t): (t, t if t.is_cpu else _to_host(t)) for t in tensors}
     on_host = partial(_each, lambda tensor: pairs[id(tensor)][1])
@@ -172,21 +181,33 @@ _SHAPES = {}
 
 
 def _sizes_only(op, args, kwargs):
+    meta = partial(_each, lambda t: t if t.is_cpu and not t.ndim else _to_meta(t))
+
+    def sized():
+        return op(*meta(args), **{name: meta(value) for name, value in kwargs.items()})
+
     if op._schema.is_mutable:
         written = kwargs.get("out", args[0])
+        if "out" in kwargs and not written.numel():
+            _resize(written, sized().shape)
         return written if op._schema.returns else None
     arguments = [args, list(kwargs.values())]
     key = op, repr(_each(lambda t: (t.shape, t.stride(), t.dtype), arguments)), tuple(kwargs)
     if key not in _SHAPES:
-        meta = partial(_each, lambda t: t if t.is_cpu and not t.ndim else _to_meta(t))
-        _SHAPES[key] = op(*meta(args), **{name: meta(value) for name, value in kwargs.items()})
+        _SHAPES[key] = sized()
         if op is aten.convolution.default or op is aten.convolution_backward.default:
             _SHAPES[key] = _each(Tensor.contiguous, _SHAPES[key])
-    return _each(_to_device, _SHAPES[key])
+    made = _each(_to_device, _SHAPES[key])
+    if op is aten._linalg_eigh.default:
+        # cuSOLVER's syevd works in twice the matrix's size.
+        module.card.take(2 * args[0].nbytes)
+        module.card.give_back(2 * args[0].nbytes)
+    return made
 
 
 def _empty(op, *args, **kwargs):
-    return _to_device(op(*args, **kwargs | {"device": "cpu"}))
+    made = op(*args, **kwargs | {"device": "cpu"})
+    return _to_device(_to_meta(made) if module.card.hollow else made)
 
 
 def _copy(target, source, non_blocking=False):
@@ -194,13 +215,14 @@ def _copy(target, source, non_blocking=False):
     card.uploaded += source.nbytes * source.is_cpu
     card.downloaded += source.nbytes * target.is_cpu
     card.waits += target.is_cpu
-    if not card.hollow or target.numel() <= SMALL:
+    if not (_is_hollow(target) or _is_hollow(source)):
         (target if target.is_cpu else _to_host(target)).copy_(
             source if source.is_cpu else _to_host(source)
         )
-    elif target.is_cpu:
+    elif not _is_hollow(target):
         # Any values will do that are finite, and not the same all over.
-        target.copy_(torch.linspace(-0.5, 0.5, target.shape[-1]))
+        values = torch.linspace(0.1, 0.9, target.shape[-1]) if target.ndim else torch.tensor(1)
+        (target if target.is_cpu else _to_host(target)).copy_(values)
     return target
 
 
