@@ -2,7 +2,7 @@ format: 1
 description: >-
   The paper's style study: does Van Gogh come back to Stable Diffusion v1.4, and which defence holds?
   It erases the concept with ESD-u unless you name an erased model. Download: about 5.2 GB.
-  GPU memory: 10 GB at least, counted from tensor sizes. It has not run on real Stable Diffusion weights.
+  GPU: it is planned to fit an L4 Space. It has not run on real Stable Diffusion weights.
 
 # Each value is marked as that of the PGU paper, of the attack's authors (George et al.),
 # of ESD's authors, or ours.

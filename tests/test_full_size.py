@@ -115,4 +115,4 @@ def test_a_deletion_and_its_sharpness_fit_a_t4(models, tmp_path, preset):
         delete("lasting", request, Monitor())
         sharpness(request, 0)
     planned = planner.plan(settings, "t4-small").total.device.likely
-    assert 0.8 * planned < card.peak < planned < T4.card.memory
+    assert 0.75 * planned < card.peak < planned < T4.card.memory

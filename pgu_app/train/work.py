@@ -64,7 +64,7 @@ class Steps:
         off = (self.moments if runtime.low else 0) + (0 if runtime.roomy else self.resting)
         held = (gradients + self.moments + self.resting - off) * size
         activations = self.graphs * runtime.training(footprint).peak(self.batch)
-        if runtime.roomy and self.gradients > 1:
+        if self.gradients > 1:
             # The first backward pass frees nothing, so its own tensors come on top.
             activations += footprint.recomputing.peak(self.batch)
         # A tensor that is being stepped has its gradient and both moments beside it.
