@@ -89,7 +89,8 @@ def from_the_page(folder):
 
         def run(button, job):
             click(page, button)
-            expect(page.locator("#strip")).to_contain_text(job)
+            while studio.jobs.status.title != job:
+                page.wait_for_timeout(100)
             assert studio.jobs.wait().state == "done", studio.jobs.status.error
             expect(page.locator("#strip")).to_contain_text(f"{job}: done")
             photograph(page, job)
