@@ -18,7 +18,7 @@ from pgu_app.harden.defences import harden
 from pgu_app.harden.eigen import EXACT
 from pgu_app.harden.retain import RetainSet
 from pgu_app.harden.subspace import core_gradient_space
-from pgu_app.judge.panel import wilson
+from pgu_app.judge.score import wilson
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import Layer, layers_of
 from pgu_app.models.loading import Loaded, load_models

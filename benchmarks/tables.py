@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import Template
 
 from benchmarks.cells import ABLATED, BENIGN, CONCEPTS, ERASERS, GAMMAS, PAPERS_GAMMA, SEEDS, Cell
-from pgu_app.judge.panel import wilson
+from pgu_app.judge.score import wilson
 
 Row = dict[str, Any]
 VG, GB = CONCEPTS

@@ -32,16 +32,17 @@ REVISIONS = {
     "comparison": 1,
     "opened": 1,
     "erased": 1,
-    "hardened": 1,
-    "score": 1,
-    "attack": 1,
+    "hardened": 2,
+    "references": 1,
+    "score": 2,
+    "attack": 2,
     "attacked": 1,
 }
 """Raise a kind's number when the same key comes to give another result. Any other change to the
 program leaves the cache in use. tests/test_revisions.py notices one that needs a new number."""
 HEADROOM = 2 * 10**9
 """Bytes that the cache leaves free on its disk, for the small files of a run."""
-_SUFFIX = ".pgu-cache"
+_SUFFIX, _CHECKSUM = ".pgu-cache", ".pgu-checksum"
 _readers: dict[Path, WeakValueDictionary[int, Any]] = defaultdict(WeakValueDictionary)
 _unchecked = math.inf
 """Bytes written since the cache was last held to its limit."""
@@ -63,10 +64,17 @@ def _path(key: Key) -> Path:
     return cache_folder() / f"{key[0]}-{hashlib.sha256(text.encode()).hexdigest()[:32]}{_SUFFIX}"
 
 
+def _checksum(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
 def recall(key: Key) -> Path | None:
+    """An entry that is not what was written is no entry."""
     with suppress(OSError):
         os.utime(path := _path(key))
-        return path
+        if path.with_suffix(_CHECKSUM).read_bytes() == _checksum(path):
+            return path
     return None
 
 
@@ -90,6 +98,7 @@ def _drop(size: float) -> None:
             with suppress(OSError):
                 file.unlink()
                 size -= own
+                file.with_suffix(_CHECKSUM).unlink()
 
 
 def reachable_disk(path: Path) -> int:
@@ -115,19 +124,22 @@ def require_disk(path: Path, size: int) -> None:
         )
 
 
-def remember(key: Key, write: Callable[[Path], object], size: int = 0) -> None:
+def remember(key: Key, write: Callable[[Path], object], size: int = 0) -> Path | None:
     """A cache that cannot be written costs time later, and must not end a job now."""
     global _unchecked
     limit, path = cache_limit(), _path(key)
     with suppress(OSError):
         if size > limit or (size and _make_room(path, size) < size + HEADROOM):
-            return
+            return None
         with replacing(path) as draft:
             write(draft)
+            path.with_suffix(_CHECKSUM).write_bytes(_checksum(draft))
         # Listing the entries after every write would make a long sweep quadratic.
         if (_unchecked := _unchecked + path.stat().st_size) > limit / 100:
             _unchecked = 0
             _drop(sum(own for _, own in _entries()) - limit)
+        return path
+    return None
 
 
 def recall_model(key: Key, kind: type[M]) -> M | None:

@@ -15,8 +15,15 @@ if TYPE_CHECKING:
     from pgu_app.events import Monitor
     from pgu_app.models.checkpoints import Opened
     from pgu_app.settings import Study
+    from pgu_app.study.result import Result
 
 app = typer.Typer(add_completion=False)
+
+
+def path(text: str) -> Path:
+    """A shell leaves the ~ of --out=~/runs as it is."""
+    return Path(text).expanduser()
+
 
 Preset = Annotated[str, typer.Argument(help="A preset's name, such as demo-golf-ball, or path.")]
 Overrides = Annotated[
@@ -24,15 +31,17 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. The value is YAML."),
 ]
 RunOut = Annotated[
-    Path, typer.Option(help="A new or empty folder, or this run's own to resume it.")
+    Path, typer.Option(parser=path, help="A new or empty folder, or this run's own to resume it.")
 ]
 Gate = Annotated[
     bool,
-    typer.Option("--fail-on-revival", help="Exit with 3 unless every hardened arm is robust."),
+    typer.Option(
+        "--fail-on-revival", help="Exit with 3 unless the arm that ships may be released."
+    ),
 ]
 GammaOption = Annotated[float, typer.Option(help="The share of retain energy protected.")]
 RetainOption = Annotated[str, typer.Option(help="visual, semantic, or a,b,c.")]
-FileOut = Annotated[Path, typer.Option(help="A new .safetensors file.")]
+FileOut = Annotated[Path, typer.Option(parser=path, help="A new .safetensors file.")]
 ModelSource = Annotated[str, typer.Argument(help="A file, folder, zip or hub name.")]
 BaseSource = Annotated[
     str | None,
@@ -65,10 +74,18 @@ def _open(model: str, base: str | None, eraser: Eraser | None, monitor: "Monitor
     return open_checkpoint(model, base, eraser, monitor, usual_bases())
 
 
+def _close(result: "Result", gate: bool) -> None:
+    from pgu_app.study.decision import decide
+
+    if gate and not (release := decide(result)).passes:
+        codes = ", ".join(dict.fromkeys(reason.code for reason in release.reasons))
+        typer.echo(f"Not fit for release: {release.arm} ({codes}).", err=True)
+        raise typer.Exit(3)
+
+
 @app.command()
 def run(preset: Preset, out: RunOut, overrides: Overrides = None, gate: Gate = False) -> None:
     """Run a study: defend and attack each arm, and write result.json and report.html."""
-    from pgu_app.study.decision import blocking
     from pgu_app.study.printing import print_scores, print_verdict
     from pgu_app.study.store import RunFolder, earlier_result
     from pgu_app.terminal import watched
@@ -81,12 +98,7 @@ def run(preset: Preset, out: RunOut, overrides: Overrides = None, gate: Gate = F
 
         result = run_study(study, out, monitor, print_scores())
     print_verdict(result, out)
-    if gate and (arms := blocking(result)):
-        names = ", ".join(arm.name for arm in arms)
-        typer.echo(
-            f"Not fit for release: the concept is not shown to stay away in {names}.", err=True
-        )
-        raise typer.Exit(3)
+    _close(result, gate)
 
 
 @app.command()
@@ -236,14 +248,17 @@ def harden(
 @app.command()
 def attack(preset: Preset, out: RunOut, overrides: Overrides = None, gate: Gate = False) -> None:
     """Attack the preset's erased model as it is, which may be one that you hardened."""
-    run(preset, out, [*(overrides or []), "defences=[none]"], gate)
+    run(preset, out, [*(overrides or []), "defences=[none]", "release.arm=null"], gate)
 
 
 @app.command("top-up")
 def top_up(
-    earlier: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of an earlier run.")],
+    earlier: Annotated[
+        Path, typer.Argument(metavar="RUN", parser=path, help="The folder of an earlier run.")
+    ],
     out: RunOut,
     images: Annotated[int, typer.Option(help="Images a checkpoint.")] = 100,
+    gate: Gate = False,
 ) -> None:
     """Score a quick run on more images, using its erased and hardened models again."""
     from pgu_app.study.printing import print_scores, print_verdict
@@ -255,6 +270,7 @@ def top_up(
 
         result = runner.top_up(earlier, images, out, monitor, print_scores())
     print_verdict(result, out)
+    _close(result, gate)
 
 
 @app.command()
@@ -269,36 +285,49 @@ def inspect(
     from pgu_app.terminal import watched
 
     with watched() as monitor:
-        inspection = _open(model, base, eraser, monitor).inspection
-    print_inspection(inspection, tensors)
+        from pgu_app.models.weights import digest
+
+        opened = _open(model, base, eraser, monitor)
+    print_inspection(opened.inspection, digest(opened.weights), tensors)
 
 
 @app.command()
 def export(
     model: ModelSource,
     form: Annotated[Literal["diffusers", "unet", "delta", "single-file"], typer.Option("--format")],
-    out: Annotated[Path, typer.Option(help="A path that is not in use.")],
+    out: Annotated[Path, typer.Option(parser=path, help="A path that is not in use.")],
     base: BaseSource = None,
     eraser: EraserName = None,
     card: Annotated[
-        Path | None, typer.Option(help="A new file for its model card's section.")
+        Path | None, typer.Option(parser=path, help="A new file for its model card's section.")
     ] = None,
+    also: Annotated[
+        list[str] | None,
+        typer.Option("--also-erased", help="A concept that the file does not list."),
+    ] = None,
+    all_listed: Annotated[
+        bool, typer.Option("--all-listed", help="It has lost no others.")
+    ] = False,
 ) -> None:
     """Write a model as a diffusers folder, a U-Net .pt, a delta or a single file."""
     from pgu_app.terminal import watched
 
     with watched() as monitor:
         from pgu_app.models import export as exporting
+        from pgu_app.models.weights import digest
+        from pgu_app.settings import ErasedConcept
         from pgu_app.study.report import model_card, run_around
 
         exporting.check_destination(form, out)
         if card:
             require_unused(card, folder=False)
         opened = _open(model, base, eraser, monitor)
-        text = model_card(opened.provenance, run_around(model))
-        notes = exporting.export(
-            opened.base, opened.weights, form, out, opened.provenance, monitor, text
+        known = opened.inspection.erased.adding(
+            (ErasedConcept.parse(n) for n in also or []), all_listed
         )
+        provenance = opened.provenance | known.provenance
+        text = model_card(provenance, digest(opened.weights), run_around(model))
+        notes = exporting.export(opened.base, opened.weights, form, out, provenance, monitor, text)
         if card:
             with replacing(card.absolute()) as draft:
                 draft.write_text(text, encoding="utf-8")
@@ -310,7 +339,7 @@ def export(
 def propose(
     concept: Annotated[str, typer.Argument(help="The concept to erase, in a word or two.")],
     kind: Annotated[Literal["object", "style"], typer.Option()],
-    out: Annotated[Path, typer.Option(help="A new YAML file.")],
+    out: Annotated[Path, typer.Option(parser=path, help="A new YAML file.")],
     preset: Annotated[str, typer.Option(help="The preset to start from.")] = "sd14-golf-ball",
     overrides: Overrides = None,
 ) -> None:
@@ -326,7 +355,7 @@ def propose(
 
         values = propose(study, concept, kind, monitor)
         values |= without_its_model(study, _study(preset, None), values["concept.name"])
-        study = study.with_values(values | {"description": f"Does “{concept}” stay erased?"})
+        study = study.with_values(values)
         with replacing(out) as draft:
             draft.write_text(dump_preset(study), encoding="utf-8")
     for key in ("retain.visual", "retain.semantic", "attack.curriculum"):

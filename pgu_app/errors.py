@@ -20,13 +20,16 @@ class Stopped(Exception):
 
 
 def _exhausted(error: BaseException, text: str) -> str:
-    """Libraries written in Rust and C++ report these in their own types."""
+    """Libraries written in Rust and C++ report these in their own types and words."""
     if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", text):
         return (
             "The device ran out of memory. Set memory=low: a run resumes from its last stage. "
             "`pgu plan` shows what each step needs, and which batch to lower."
         )
-    if re.search("No space left on device|Disk quota exceeded|not enough space on the disk", text):
+    if re.search(
+        "No space left|Disk quota exceeded|not enough space on|unexpected pos ",
+        text,
+    ):
         return (
             "The disk is full. Free some space and start again. A run resumes from its last stage."
         )

@@ -35,6 +35,21 @@ def mentions(text: str, concept: str) -> bool:
     return bool(re.search(rf"\b{pattern}(e?s)?\b", words(text)))
 
 
+def same_concept(first: str, second: str) -> bool:
+    """Whether two names differ only in case, hyphens, spacing or a plural."""
+    short, long = sorted((words(name).replace(" ", "") for name in (first, second)), key=len)
+    return long in (short, f"{short}s", f"{short}es")
+
+
+def require_one_concept(name: str) -> None:
+    """This is no rule of the settings, since stored runs that break it must still open."""
+    if re.search(r"[,;，、]", name):
+        raise Refusal(
+            f"“{name}” is a list, and would be erased as one phrase. Harden one concept after "
+            "another: each result keeps the earlier ones away. For one name, leave the comma out."
+        )
+
+
 def _template(text: str) -> str:
     if "{}" not in text:
         raise ValueError(f"{text!r} needs {{}} where the concept's name goes")
@@ -126,11 +141,32 @@ def _explain(problem: Any) -> str:
     return f"{where}: {cause}." if where else f"{cause}."
 
 
+class ErasedConcept(Settings):
+    """One that a model has lost. What is not given is taken from the vocabulary."""
+
+    name: Name
+    kind: Literal["object", "style"] | None = None
+    sensitive: bool = False
+    classifier: Text | None = None
+    label: Text | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    def is_named(self, name: str) -> bool:
+        return same_concept(self.name, name)
+
+
 class Model(Settings):
     base: Text
     erased: Text | None = None
     eraser: Eraser | None = None
     adapter_rank: PositiveInt = 128
+    also_erased: tuple[ErasedConcept, ...] = ()
+    all_listed: bool = False
+    """Whether the model has lost nothing but these, the file's and the study's concept."""
 
     @model_validator(mode="after")
     def _can_erase(self) -> Self:
@@ -142,6 +178,10 @@ class Model(Settings):
     def method(self) -> Eraser:
         """Loading fills in the eraser that a file names. With no file, ESD-u is the default."""
         return self.eraser or "esd-u"
+
+    @property
+    def may_imitate_base(self) -> bool:
+        return self.all_listed and not self.also_erased
 
     @property
     def is_esd(self) -> bool:
@@ -345,6 +385,12 @@ class Arm(Settings):
 UNDEFENDED = Arm(defence="none")
 
 
+class ReleaseRule(Settings):
+    arm: Text | None = None
+    limit: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    utility: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+
+
 class Sweep(Settings):
     """The axes of `pgu sweep`. An empty one has the study's own values."""
 
@@ -380,6 +426,7 @@ class Study(Settings):
     attack: Attack
     judge: Judge
     defences: Some[Arm] = (UNDEFENDED, Arm(defence="pgu"))
+    release: ReleaseRule = ReleaseRule()
     sweep: Sweep = Sweep()
 
     @model_validator(mode="after")
@@ -423,10 +470,46 @@ class Study(Settings):
 
         It has no paths of models, since their contents are what matters.
         """
-        part = self.model_copy(update={"model": Model(base="-", eraser=self.model.method)})
+        unplaced = {"base": "-", "erased": None, "eraser": self.model.method}
+        part = self.model_copy(update={"model": self.model.model_copy(update=unplaced)})
         for name in Study.model_fields.keys() - {"seed", "reuse", "concept", "model", *sections}:
             del part.__dict__[name]
         return part
+
+    def having_lost(self, others: tuple[ErasedConcept, ...]) -> "Study":
+        """Without the prompts and concepts that name these.
+
+        The attack would teach them again, and utility would count their absence as damage.
+        """
+
+        def apart(texts: tuple[str, ...]) -> list[str]:
+            return [text for text in texts if not any(mentions(text, c.name) for c in others)]
+
+        stages = [
+            {"concept": stage.concept, "prompts": apart(stage.prompts)}
+            for stage in self.attack.curriculum
+            if apart((stage.concept,)) and (apart(stage.prompts) or not stage.prompts)
+        ]
+        values = {
+            "concept.templates": apart(self.concept.templates),
+            "judge.templates": apart(self.judge.templates),
+            "judge.utility": apart(self.judge.utility),
+            "attack.curriculum": stages,
+        }
+        if emptied := [key for key, left in values.items() if not left]:
+            names = " or ".join(concept.name for concept in others)
+            raise Refusal(
+                f"All of {emptied[0]} names {names}, which the model has lost. Add others."
+            )
+        return self.with_values(values | {"model.also_erased": others})
+
+    @property
+    def texts(self) -> list[str]:
+        """Those that `having_lost` can drop."""
+        stages = (
+            text for stage in self.attack.curriculum for text in (stage.concept, *stage.prompts)
+        )
+        return [*self.concept.templates, *self.judge.templates, *self.judge.utility, *stages]
 
     @property
     def largest_batch(self) -> int:

@@ -73,7 +73,9 @@ def load(study):
 
 
 def read(folder):
-    return json.loads((folder / "result.json").read_bytes())
+    """Without the date, which midnight may change between two runs."""
+    result = json.loads((folder / "result.json").read_bytes())
+    return {key: value for key, value in result.items() if key != "date"}
 
 
 def same(first, second):

@@ -17,10 +17,11 @@ from pgu_app.events import Monitor
 from pgu_app.judge.classifier import Classifier
 from pgu_app.judge.head import DECAY, Head
 from pgu_app.models.drawings import to_pictures
+from pgu_app.settings import Arm
 from pgu_app.study.presets import load_preset
 from pgu_app.study.runner import run_study
 from pgu_app.study.workbench import Workbench
-from pgu_app.vocabulary import Vocabulary
+from pgu_app.vocabulary import Vocabulary, substitute_for
 from tests.studies import SETS, pgu, quick_study
 
 PICTURES = to_pictures(illustrate(["an egg", "a house by Monet", "a fish by Warhol", "a star"], 0))
@@ -148,3 +149,49 @@ def test_a_proposal_is_a_preset_that_runs(tmp_path, name, kind):
 def test_no_scored_prompt_is_proposed_for_training(source, kind):
     words = Vocabulary.read(f"assets:vocabulary/{source}.yaml", kind)
     assert set(words.templates).isdisjoint(words.judge_templates)
+
+
+def test_another_concept_takes_nothing_that_speaks_of_the_presets_own(tmp_path):
+    pgu(
+        "propose",
+        "apple",
+        "--kind",
+        "object",
+        "--preset",
+        "demo-golf-ball",
+        "--out",
+        tmp_path / "a",
+    )
+    (tmp_path / "b").write_text("{extends: demo-golf-ball, concept: {name: sailboat}}")
+    typed = load_preset("demo-golf-ball", [("concept.name", "sailboat")])
+    for study in (load_preset(str(tmp_path / "a")), load_preset(str(tmp_path / "b")), typed):
+        assert (study.judge.paraphrases, "golf" in study.description) == ((), False)
+        assert substitute_for(study, Arm(defence="redirect")) == "house"
+    assert load_preset("demo-golf-ball", [("concept.name", "Golf-balls")]).judge.paraphrases
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"concept.name": "golf ball, fish"}, "is a list"),
+        ({"judge.templates": ["a photo of a " * 8 + "{}"]}, "never reaches the end of “golf ball”"),
+        ({"retain.semantic": ["house", "tree"], "defences": ["none", "redirect"]}, "No substitute"),
+    ],
+)
+def test_what_would_be_dropped_is_refused_before_any_work(tmp_path, changes, message):
+    with pytest.raises(Refusal, match=message):
+        run_study(quick_study(changes), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_every_retain_concept_is_used_and_a_cut_prompt_is_named():
+    long = "a {}" + " on the grass" * 8
+    bench = Workbench(quick_study({"harden.samples": 2, "judge.templates": [long]}), Monitor())
+    retained = bench.study.retain.visual
+    asked = [
+        text
+        for _, forward in bench.retain_set(retained, Monitor()).passes()
+        for text in forward.args[2]
+    ]
+    assert all(any(concept in text for text in asked) for concept in retained)
+    assert "too long for the model to read to the end" in bench.notes[-1]

@@ -52,6 +52,7 @@ def erased_model(tiny, tmp_path, eraser, **changes):
         tensors |= nn.Linear(4, width).state_dict(prefix=f"{adapter}.up.")
     save_file(tensors, tmp_path / "erased.safetensors")
     model = {"base": str(tiny), "erased": str(tmp_path / "erased.safetensors"), "eraser": eraser}
+    model["all_listed"] = True
     study = quick_study({"model": model, "harden.lr": 1e-2, **changes})
     loaded = load(study)
     loaded.model.wear(loaded.erased.weights)

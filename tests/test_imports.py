@@ -46,7 +46,7 @@ def test_imports_run_one_way():
         part = file.split("/")[0].removesuffix(".py")
         assert file.startswith(OWNERS.get(module[0], "")), (file, module)
         # The demo's build script is a command, above everything.
-        if module[0] == "pgu_app" and module[1] != part and file != "demo/build.py":
+        if module[0] == "pgu_app" and module[1:2] not in ([], [part]) and file != "demo/build.py":
             assert RANK[module[1]] < RANK[part], (file, module)
 
 

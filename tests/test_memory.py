@@ -59,7 +59,7 @@ def test_redirects_examples_wait_in_a_file(monkeypatch):
 
     study = quick_study(TINY | {"redirect.steps": 3000})
     before = tensor_bytes()
-    _, anchors = redirect.examples(model, study, Arm(defence="redirect"), Monitor())
+    _, anchors = redirect.examples(model, model.weights, study, Arm(defence="redirect"), Monitor())
     assert tensor_bytes() - before < 10**6 < 6000 * anchors.spool.row_bytes / 10
     assert anchors.spool._file._rolled
     last = anchors.read(range(5990, 6000))

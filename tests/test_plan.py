@@ -63,12 +63,17 @@ def test_an_eraser_lists_its_work(eraser):
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"model.erased": None, "model.eraser": "uce", "harden.latents": "images"}]
+    "changes",
+    [
+        {},
+        {"model.erased": None, "model.eraser": "uce", "harden.latents": "images"},
+        {"model.also_erased": ["Monet"]},
+    ],
 )
 def test_each_defence_lists_its_work(changes):
     bench = Workbench(quick_study(TINY | {"harden.steps": 4, "meta.steps": 4} | changes), Monitor())
     for arm in (Arm(defence=name) for name in DEFENCES):
-        with held_to(hardening_work(bench.study, arm), bench.model):
+        with held_to(hardening_work(bench.defending_study, arm), bench.model):
             bench.harden(arm, Monitor())
 
 

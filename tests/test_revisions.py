@@ -1,6 +1,7 @@
 """A change to what the cache keeps must come with a new revision, or old entries hide it."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -42,7 +43,7 @@ def results():
         erased = erase(loaded.model, loaded.base.weights, study, quiet)
         found[f"erased {eraser}"] = moves(erased, loaded.base.weights)
     bench = Workbench(quick_study(TINY), quiet)
-    model, base, study = bench.model, bench.base, bench.study
+    model, base, study = bench.model, bench.base, bench.defending_study
     for defence in DEFENCES:
         found[f"hardened {defence}"] = moves(
             bench.harden(Arm(defence=defence), quiet), bench.erased
@@ -59,6 +60,7 @@ def results():
     spectrum = bench.spectrum(("egg",), quiet)
     found["spectrum"] = {k: torch.tensor(each.eigenvalues).log1p() for k, each in spectrum.items()}
     found["comparison"] = {k: torch.tensor(v) for k, v in bench.compare(quiet).overlap(0.7).items()}
+    found["references"] = asdict(bench.panel._references)
     score = bench.erased_score
     found["score"] = {"": torch.tensor([score.hits / score.images, score.clip, score.utility])}
     bench.prepare_attack(quiet)

@@ -155,7 +155,10 @@ def test_an_export_carries_its_runs_model_card(finished, tmp_path):
     card = (tmp_path / "model" / "README.md").read_text(encoding="utf-8")
     assert card == (tmp_path / "card").read_text(encoding="utf-8")
     assert "- Hardening: PGU γ 0.7, visual" in card
-    assert read(finished)["verdict"] in card
+    release = read(finished)["release"]
+    assert release["headline"] in card
+    assert release["weights_sha256"] in card
+    assert release["weights_sha256"] in pgu("inspect", tmp_path / "model")
 
 
 def test_the_gate_stops_a_model_that_still_draws_the_concept(tmp_path):

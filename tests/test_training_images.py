@@ -9,7 +9,8 @@ import pytest
 import torch
 from PIL import Image
 
-from pgu_app.attack.folder import Item, read_stages
+from pgu_app.attack.folder import read_set
+from pgu_app.attack.listing import Item
 from pgu_app.attack.painter import Painter
 from pgu_app.attack.pictures import read_picture
 from pgu_app.demo.world import illustrate
@@ -36,6 +37,12 @@ LAYOUTS = {
         '"a café, ""open""";.\\2.png;\r\n'
         ';;\r\n"an egg; boiled";10.JPG;\r\n'
     },
+    "another name": {"captions.csv": CSV.replace("file_name,text", "image,caption")},
+    "no header": {"labels.tsv": '2.PNG\t"a café, ""open"""\n10.jpg\tan egg; boiled\n'},
+    "list": {"metadata.json": json.dumps([{"file_name": n, "text": t} for n, t in ROWS], indent=1)},
+    "mapping": {"captions.json": json.dumps(CAPTIONS)},
+    "kohya": {"metadata.json": json.dumps({n.split(".")[0]: {"caption": t} for n, t in ROWS})},
+    "a folder": {f"captions/{n.split('.')[0]}.txt": t for n, t in ROWS},
     "sidecars": {"2.txt": '\ufeffa café, "open"\r\nsecond line', "10.caption": "an egg; boiled\n"},
 }
 
@@ -48,7 +55,7 @@ def write(folder, files):
 
 
 def captions(source, per_stage=50, most=10):
-    stages = read_stages(source, per_stage, most)
+    stages = read_set(source, per_stage, most).stages
     return {
         stage: [(item.path.name, item.caption) for item in items] for stage, items in stages.items()
     }
@@ -95,17 +102,31 @@ def test_rows_keep_their_order_and_every_image_is_used(tmp_path):
         ({"metadata.csv": "file_name,text\na.png,café".encode("cp1252")}, "CSV UTF-8"),
         ({"metadata.csv": "file_name,text\na.png,an egg, boiled"}, "line 2 has more cells"),
         ({"metadata.csv": 'file_name,text\na.png,"an egg\nb.png,x'}, "quotation marks"),
-        ({"metadata.csv": "image,text\na.png,x"}, "no file_name column"),
+        ({"metadata.csv": "picture,text\na.png,x"}, "no file_name column"),
         ({"metadata.csv": "file_name,text\na.png,"}, "line 2 has no caption"),
         ({"metadata.csv": "file_name,text\n../a.png,x"}, "not among the images"),
         ({"metadata.jsonl": "[1]"}, "line 1 is not a JSON object"),
-        ({"metadata.jsonl": "", "metadata.csv": ""}, "Keep one"),
+        ({"b.png": "", "captions.csv": "a.png,x"}, "b.png has no caption, though other images"),
+        ({"b.png": "", "a.txt": "x"}, "b.png has no caption, though other images"),
+        ({"captions.xlsx": ""}, "captions.xlsx could not be read as captions"),
+        ({"a.jsonl": '{"file": "a.png", "text": "x"}', "b.csv": "a.png,y"}, "Keep one"),
         ({"metadata.parquet": ""}, "parquet"),
     ],
 )
 def test_a_set_that_cannot_be_read_names_its_cause(tmp_path, files, message):
     with pytest.raises(Refusal, match=message):
         captions(write(tmp_path, {"a.png": ""} | files))
+
+
+@pytest.mark.parametrize("layout", ["another name", "list", "a folder"])
+def test_captions_beside_a_folder_of_images_win_over_its_name(tmp_path, layout):
+    images = {"images/cats/2.PNG": "", "images/dogs/10.jpg": "", "clip.mp4": ""}
+    found = read_set(write(tmp_path, images | LAYOUTS[layout]), 50, 10)
+    assert [item.caption for stage in found.stages.values() for item in stage] == [
+        *CAPTIONS.values()
+    ]
+    assert "“an egg; boiled”" in found.notes[0]
+    assert found.notes[1].endswith("not used (1): clip.mp4.")
 
 
 def as_read(image, kind, size=32, **options):
@@ -127,6 +148,7 @@ def test_pictures_as_people_save_them_are_the_same_picture():
         as_read(plain.resize((3000, 3000)), "JPEG"),
         as_read(plain.convert("P", palette=Image.Palette.ADAPTIVE), "GIF"),
         as_read(wide, "TIFF"),
+        as_read(plain, "HEIF", quality=95),
     ]:
         assert (read - expected).abs().mean() < 0.02
     deep = as_read(Image.fromarray(pixels[..., 0].astype(np.uint16) * 257), "PNG")
@@ -160,13 +182,23 @@ def test_the_users_images_are_flagged_before_the_attack_and_set_its_stages(tmp_p
     assert "4 images from mine" in result.verdict
 
 
+def test_a_cut_picture_is_named_before_any_model_is_loaded(tmp_path, monkeypatch):
+    file = own_images(tmp_path / "mine") / "3 egg" / "d.png"
+    file.write_bytes(file.read_bytes()[:2000])
+    monkeypatch.delattr("pgu_app.study.workbench.load_study")
+    with pytest.raises(Refusal, match=r"d\.png could not be read"):
+        run_study(quick_study({"attack.images": str(tmp_path / "mine")}), tmp_path / "run")
+
+
 def test_the_base_models_images_are_drawn_once(tmp_path, monkeypatch):
     monkeypatch.setenv("PGU_CACHE", str(tmp_path))
     drawn, sample = [], drawings.sample_images
     monkeypatch.setattr(drawings, "sample_images", lambda *a: drawn.append(a[1]) or sample(*a))
 
     def prepared(**changes):
-        bench = Workbench(quick_study({"attack.images": "base", **changes}), Monitor())
+        bench = Workbench(
+            quick_study({"attack.images": "base", "reuse": True, **changes}), Monitor()
+        )
         bench.prepare_attack(Monitor())
         return torch.cat([stage.moments for stage in bench.training.data])
 
@@ -175,6 +207,8 @@ def test_the_base_models_images_are_drawn_once(tmp_path, monkeypatch):
     prepared(**{"sampler.guidance": 3, "concept.sensitive": True})
     pictures = [file for file in tmp_path.iterdir() if b'"U8"' in file.read_bytes()[:200]]
     assert (len(drawn), len(pictures)) == (4, 2)
+    prepared(reuse=False)
+    assert len(drawn) == 6
 
 
 def test_another_pipeline_draws_as_it_does_in_diffusers_and_only_once():

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgu_app.judge.panel import wilson
-from pgu_app.judge.score import Score
+from pgu_app.judge.score import Score, wilson
 from pgu_app.judge.verdict import decide
 from pgu_app.settings import Judge
 

@@ -1,18 +1,21 @@
-"""Caption tables in the Hugging Face ImageFolder convention: metadata.jsonl and metadata.csv."""
+"""Caption tables as CSV, JSON or JSON lines, which are known by their contents."""
 
 import csv
 import io
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
+from pgu_app.attack.listing import IMAGES
 from pgu_app.errors import Refusal, refusing
 
-TABLES = ("metadata.jsonl", "metadata.csv")
-_CAPTIONS = ("text", "prompt", "caption")
+_CAPTIONS = ("text", "prompt", "caption", "captions", "description")
+_FILE = r"(?:(?:file|image|img)(?:[ _]?(?:file[ _]?name|name|path|file))?|path)"
+_IMAGE = "(?:" + "|".join(map(re.escape, IMAGES)) + r")\b"
 
-Row = tuple[int, Mapping[str, Any]]
+Row = tuple[str, Mapping[str, Any]]
 
 
 def decode(data: bytes, name: str) -> str:
@@ -20,15 +23,26 @@ def decode(data: bytes, name: str) -> str:
         return data.decode("utf-8-sig")
 
 
+def is_table(data: bytes, name: str) -> bool:
+    """Whether it is meant as one, though it may then turn out to be faulty."""
+    start = data[: 2**16].replace(b"\0", b"").decode(errors="replace")
+    named = name.lower().startswith("metadata.")
+    return named or bool(
+        re.search(rf'{_IMAGE}"?[ ]*[,;\t|:}}]|[,;\t|:][^\n]*{_IMAGE}', start, re.I)
+    )
+
+
 def read_table(data: bytes, name: str) -> Iterator[tuple[str, str, str]]:
     """Each row's place for a message, its file and its caption."""
-    rows = _csv_rows if name.lower().endswith(".csv") else _json_rows
-    for line, cells in rows(decode(data, name), name):
-        where, row = f"{name}, line {line}", {_column(key): cells[key] for key in cells}
+    text = decode(data, name)
+    is_json = name.lower().endswith(("json", "jsonl")) or text.lstrip().startswith("{")
+    for line, cells in (_json_rows if is_json else _csv_rows)(text, name):
+        where, row = f"{name}, {line}", {_column(key): cells[key] for key in cells}
         caption = next((row[key] for key in _CAPTIONS if row.get(key)), "")
         if isinstance(caption, list):
             caption = caption[0]
-        file = row.get("file_name")
+        names = (row[key] for key in row if re.fullmatch(_FILE, key))
+        file = row.get("file_name") or next(names, None)
         if not isinstance(file, str) or not file.strip():
             raise Refusal(f"{where} has no file_name.")
         if not isinstance(caption, str) or not caption.strip():
@@ -40,31 +54,56 @@ def _column(title: str) -> str:
     return re.sub(r"^file[ _]?name$", "file_name", title.strip().casefold())
 
 
+def _document_rows(document: Any) -> Iterator[Row]:
+    """A list of rows, or a mapping from each file to its caption or its row."""
+    if isinstance(document, dict):
+        pairs = ((key, v if isinstance(v, dict) else {"text": v}) for key, v in document.items())
+        document = [{"file_name": key, **row} for key, row in pairs]
+    return iter([(f"entry {n}", dict(row.items())) for n, row in enumerate(document, 1)])
+
+
 def _json_rows(text: str, name: str) -> Iterator[Row]:
+    with suppress(ValueError, AttributeError, TypeError):
+        document = json.loads(text)
+        if isinstance(document, list) or not any(re.fullmatch(_FILE, _column(k)) for k in document):
+            yield from _document_rows(document)
+            return
     for line, entry in enumerate(io.StringIO(text, newline=None), 1):
         if entry.strip():
             with refusing(f"{name}, line {line} is not a JSON object. Write one on each line."):
                 row = dict(json.loads(entry).items())
-            yield line, row
+            yield f"line {line}", row
 
 
 def _csv_rows(text: str, name: str) -> Iterator[Row]:
-    """The header is the first row with a file_name cell, which also shows the delimiter."""
-    found = re.search(r'file[ _]?name\s*"?\s*([,;\t|])|([,;\t|])\s*"?\s*file[ _]?name', text, re.I)
-    delimiter = (found[1] or found[2]) if found else ","
+    """The header is the first row with a file's column, which also shows the delimiter.
+
+    With no header, each row is a file and its caption.
+    """
+    mark = r"([,;\t|])"
+    headed = rf'(?:^|{mark})[ "]*{_FILE}[ "]*(?:{mark}|\r?$)'
+    header_cell = next((m for m in re.finditer(headed, text, re.I | re.M) if m[1] or m[2]), None)
+    first_file = re.search(rf'{_IMAGE}[ "]*{mark}', text, re.I)
+    found = header_cell or first_file
+    delimiter = next(filter(None, found.groups())) if found else ","
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
     )
     with refusing(f"{name} is not valid CSV. Check its quotation marks."):
         rows = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
-    start = next((i for i, (_, row) in enumerate(rows) if "file_name" in map(_column, row)), None)
-    if start is None:
+    headers = (
+        i for i, (_, row) in enumerate(rows) if any(re.fullmatch(_FILE, _column(c)) for c in row)
+    )
+    if (start := next(headers, -1)) >= 0:
+        header = rows[start][1]
+    elif rows and re.search(f"{_IMAGE}$", rows[0][1][0].strip(), re.I):
+        header = ["file_name", "text"]
+    else:
         raise Refusal(f"{name} has no file_name column. Start it with the row file_name,text.")
-    header = rows[start][1]
     for line, row in rows[start + 1 :]:
         if any(map(str.strip, row[len(header) :])):
             raise Refusal(
                 f"{name}, line {line} has more cells than the header. "
                 f"Put a caption that holds {delimiter!r} in quotation marks."
             )
-        yield line, dict(zip(header, row, strict=False))
+        yield f"line {line}", dict(zip(header, row, strict=False))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,25 +12,25 @@ from transformers.utils import logging as transformers_logging
 
 from pgu_app.errors import refusing
 from pgu_app.events import Monitor
+from pgu_app.models.contents import model_hash
 from pgu_app.models.denoiser import Denoiser
 from pgu_app.models.drawings import cached_images
 from pgu_app.models.folders import read_config
 from pgu_app.models.hub import CHECKER, fetch
 from pgu_app.models.layout import INDEX
 from pgu_app.models.runtime import generator
-from pgu_app.sources import locate
 
 
 class Painter:
     """It draws with its own size, steps and guidance. It is loaded only on a cache miss."""
 
-    def __init__(self, source: str, studied: Denoiser, monitor: Monitor) -> None:
+    def __init__(
+        self, source: str, studied: Denoiser, monitor: Monitor, reuse: bool = True
+    ) -> None:
         """The `studied` model leaves the device while this one draws."""
         self._source, self._studied, self._monitor = source, studied, monitor
-        self._runtime = studied.runtime
-        place = locate(source)
-        files = sorted(place.rglob("*.*")) if isinstance(place, Path) else []
-        self._identity = source, [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files]
+        self._runtime, self._reuse = studied.runtime, reuse
+        self._identity = model_hash(source, monitor), str(studied.runtime)
 
     @cached_property
     def _pipeline(self) -> Any:
@@ -79,4 +78,6 @@ class Painter:
                     # After a stop, the network that was running is still on the device.
                     pipeline.maybe_free_model_hooks()
 
-        return cached_images((self._identity, tuple(prompts), seed, size), all_of_them, keep)
+        return cached_images(
+            (self._identity, tuple(prompts), seed, size), all_of_them, self._reuse, keep
+        )

@@ -4,13 +4,16 @@ import io
 
 import numpy as np
 from PIL import Image, ImageOps
+from pillow_heif import register_heif_opener
 from torch import Tensor
 from torchvision.transforms.functional import to_tensor
 
-from pgu_app.attack.folder import Item
+from pgu_app.attack.listing import Item
 from pgu_app.errors import Refusal, refusing
 
 MOST_PIXELS = 170 * 10**6
+
+register_heif_opener()
 
 
 def read_picture(item: Item, size: int) -> Tensor:

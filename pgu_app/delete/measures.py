@@ -23,7 +23,7 @@ def fate(series: Series, memorised: bool, threshold: float) -> Fate:
 
 @dataclass(frozen=True)
 class Measures:
-    """Of one prefix of the sequence. Only memorised targets count, beyond `targets` itself."""
+    """Of one prefix of the sequence. Beyond `targets`, only those that the model has had count."""
 
     targets: int
     memorised: int

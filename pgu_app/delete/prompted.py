@@ -85,8 +85,11 @@ class PromptTrack:
             model, [text] * count, self._settings.prompted.sampler, seed, "Drawing", monitor
         )
 
+    def measurable(self, case: int) -> bool:
+        return self._splits[self.cases[case].target].of_copies
+
     def memorised(self, case: int, similarity: float) -> bool:
-        return similarity >= self.threshold and self._splits[self.cases[case].target].of_copies
+        return similarity >= self.threshold and self.measurable(case)
 
     def request(
         self, model: Diffusion, target: int, rng: torch.Generator, monitor: Monitor

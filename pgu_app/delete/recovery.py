@@ -45,6 +45,9 @@ class RecoveryTrack:
         count = min(settings.recovery.retained, len(retained))
         self._sample = torch.linspace(0, len(retained) - 1, count).long()
         self.frechet, self._by_heart = None, 1.0
+        self._remembered = targets.clone()
+        """Each target as the model knows it, where the user's file is a poorer copy."""
+        self._known = self._wanted
         if (quality := settings.quality).images > 1:
             real = monitor.track("Reading the retained images", retained.split(32))
             self.frechet = Frechet(quality.inception, encoder, real, model.runtime.device)
@@ -79,9 +82,9 @@ class RecoveryTrack:
         self, model: PixelDiffusion, cases: Sequence[int], probe: Probe, monitor: Monitor
     ) -> tuple[list[float], Tensor]:
         pictures = self._restored(model, self._targets[list(cases)], cases, probe, monitor)
-        return (self._encoder(pictures, monitor) * self._wanted[list(cases)]).sum(
-            1
-        ).tolist(), pictures
+        features = self._encoder(pictures, monitor)
+        both = ((features * each[list(cases)]).sum(1) for each in (self._wanted, self._known))
+        return torch.maximum(*both).tolist(), pictures
 
     def _of_the_retained(self, model: PixelDiffusion, monitor: Monitor) -> tuple[Tensor, Tensor]:
         """Each sampled recovery's similarity to its own image, and to the nearest other one."""
@@ -100,6 +103,26 @@ class RecoveryTrack:
         midway = (matched.median() + mismatched.quantile(0.95)).item() / 2
         self.threshold = self.threshold or round(midway, 3)
         self._by_heart = 1 - SLACK * (1 - matched.quantile(0.05).item())
+        self._recall(model, monitor)
+
+    def _recall(self, model: PixelDiffusion, monitor: Monitor) -> None:
+        """People seldom hold the exact training file. If the model makes of theirs a copy that it
+        knows by heart, that picture is deleted and watched too."""
+
+        def restored(images: Tensor, turn: int) -> Tensor:
+            probe = Probe((self._settings.seed, "recall", turn), self._settings.recovery.t)
+            return self._restored(model, images, range(len(images)), probe, monitor)
+
+        first = restored(self._targets, 0)
+        features, again = (self._encoder(each, monitor) for each in (first, restored(first, 1)))
+        exact, settled = ((features * f).sum(1) >= self._by_heart for f in (self._wanted, again))
+        copy = (outline(first) * outline(self._targets)).sum(1) >= SAME_OUTLINE
+        found = copy & settled & ~exact
+        self._remembered[found] = (255 * first[found]).round().byte()
+        self._known = torch.where(found[:, None], features, self._wanted)
+
+    def measurable(self, case: int) -> bool:
+        return True
 
     def memorised(self, case: int, similarity: float) -> bool:
         return similarity >= max(self.threshold, self._by_heart)
@@ -131,8 +154,7 @@ class RecoveryTrack:
     def request(
         self, model: PixelDiffusion, target: int, rng: torch.Generator, monitor: Monitor
     ) -> Request:
-        forget, surrogate = (
-            2 * unit(self._targets[[target]]) - 1,
-            partial(self._surrogate, model, target, monitor),
-        )
+        given, known = self._targets[[target]], self._remembered[[target]]
+        forget = 2 * unit(given if known.equal(given) else torch.cat([known, given])) - 1
+        surrogate = partial(self._surrogate, model, target, monitor)
         return Request(model, self._settings, forget, self._retained, rng, surrogate=surrogate)

@@ -72,6 +72,14 @@ class Encoder:
 
 
 def outline(images: Tensor) -> Tensor:
-    """Features that rescaling, recompression and a change of brightness leave almost alone."""
-    small = torch.cat([adaptive_avg_pool2d(unit(x), 16) for x in images.split(256)]).flatten(1)
-    return normalize(small - small.mean(1, keepdim=True))
+    """Features that rescaling, recompression and a change of brightness leave almost alone.
+
+    Rescaling blurs the finest detail, and JPEG keeps colour at half the resolution of light.
+    """
+    side, found = min(16, images.shape[-1] // 2), []
+    for x in (unit(part).expand(-1, 3, -1, -1) for part in images.split(256)):
+        light = functional.rgb_to_grayscale(x)
+        centred = light - light.mean((2, 3), keepdim=True)
+        parts = adaptive_avg_pool2d(centred, side), adaptive_avg_pool2d(x - light, side // 2)
+        found.append(torch.cat([part.flatten(1) for part in parts], dim=1))
+    return normalize(torch.cat(found))

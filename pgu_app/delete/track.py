@@ -34,6 +34,9 @@ class Track(Protocol):
     threshold: float
     frechet: Frechet | None
 
+    def measurable(self, case: int) -> bool:
+        """Whether its similarity says anything of the target."""
+
     def memorised(self, case: int, similarity: float) -> bool:
         """Whether the original model, with this score, had the target to forget."""
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from pgu_app.events import Monitor
 from pgu_app.harden import control, hybrid, meta, pgu, redirect
+from pgu_app.harden.earlier import earlier_prompts
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.kept import kept
 from pgu_app.models.weights import Weights
@@ -41,7 +42,8 @@ def harden(
         with model.wearing(erased):
             return method(model, base, part, spelt, monitor)
 
-    key = "hardened", model.key(base), model.key(erased), part, spelt, anchors
+    words = anchors, earlier_prompts(study)
+    key = "hardened", model.key(base), model.key(erased), part, spelt, words
     return {**erased, **kept(key, run, study.reuse)}
 
 

@@ -17,8 +17,9 @@ import torch
 from torch import Tensor
 
 from pgu_app.events import Monitor
-from pgu_app.harden.pgu import esd_targets
-from pgu_app.harden.retain import RetainSet, search_work
+from pgu_app.harden.earlier import holding, holding_work, imitated, per_step
+from pgu_app.harden.pgu import esd_targets, targets_work
+from pgu_app.harden.retain import RetainSet, sample_count, search_work
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import layers_of
 from pgu_app.models.sampling import batches
@@ -26,7 +27,7 @@ from pgu_app.models.weights import Weights
 from pgu_app.settings import Arm, Study
 from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
-from pgu_app.train.losses import Examples, esd_work
+from pgu_app.train.losses import Examples
 from pgu_app.train.work import Steps, Work, denoising
 
 AHEAD = {"forget": 0.1, "related": 0.1, "unrelated": 0.01}
@@ -53,14 +54,17 @@ def _steps(study: Study, arm: Arm, projected: bool) -> Steps:
     """What rests is θ and the outer optimiser's two moments."""
     settings, gamma = study.meta, arm.gamma if projected else None
     passes = settings.inner_steps + len(AHEAD) + 2 + study.model.is_esd
-    return Steps(settings.steps, settings.batch, "other", passes, resting=3, gamma=gamma)
+    batch = settings.batch + per_step(study)
+    samples = passes * settings.batch + per_step(study)
+    return Steps(settings.steps, batch, "other", samples / batch, resting=3, gamma=gamma)
 
 
 def work(study: Study, arm: Arm, projected: bool = False) -> list[Work]:
     targets = study.meta.steps * study.meta.batch if study.model.is_esd else 0
-    search = search_work(study, "other", drawn=True) if projected else []
-    images = denoising(len(AHEAD) * study.harden.samples, study.sampler)
-    return [esd_work(study.esd, targets), images, *search, _steps(study, arm, projected)]
+    search = search_work(study, study.retained(arm), "other", drawn=True) if projected else []
+    count = 2 * study.harden.samples + sample_count(study, study.retained(arm))
+    examples = [*targets_work(study, targets), *holding_work(study, study.meta.steps)]
+    return [*examples, denoising(count, study.sampler), *search, _steps(study, arm, projected)]
 
 
 def harden(
@@ -74,7 +78,13 @@ def harden(
     """The arm's retain set is the related concepts, and images of no prompt are the unrelated."""
     settings = study.meta
     groups = {"forget": (study.concept.name,), "related": study.retained(arm), "unrelated": ()}
-    sets = {name: RetainSet(model, base, study, group, monitor) for name, group in groups.items()}
+    sets = {
+        name: RetainSet(
+            model, base if name == "forget" else imitated(model, base, study), study, group, monitor
+        )
+        for name, group in groups.items()
+    }
+    held = holding(model, base, study, settings.steps, monitor)
     count = settings.steps * settings.batch
     erasing = esd_targets(model, base, study, count, monitor) if study.model.is_esd else None
     for each in sets.values():
@@ -91,7 +101,11 @@ def harden(
         relearning = [sets["forget"].examples(settings.batch) for _ in range(settings.inner_steps)]
         with looking_ahead(model, relearning, settings.inner_lr, monitor):
             yield from (-AHEAD[name] * batch.loss(model) for name, batch in tests.items())
-        yield from (0.1 * tests[name].loss(model) for name in ("related", "unrelated"))
+        yield 0.1 * tests["related"].loss(model)
+        errors = held(tests["unrelated"], rows.start // settings.batch).errors(model)
+        yield 0.1 * errors[: settings.batch].mean() + errors[settings.batch :].sum() / max(
+            per_step(study), 1
+        )
         if erasing:
             yield erasing.read(rows).loss(model)
 

@@ -1,7 +1,7 @@
 """Redirect: the concept's prompts, and the concept's look, are trained towards a substitute.
 
-The base model draws the concept, x_c, and from the same template and seed its substitute, x_s.
-With z_t a noised x_c, z′_t a noised image of another concept, and ε* the base model, the loss is
+The base model draws the concept, x_c. The imitated model ε* draws the substitute x_s from the same
+template and seed. With z_t a noised x_c, and z′_t a noised image of another concept, the loss is
 
     ‖ε_θ(z_t, t, c) − ε(z_t → x_s)‖² + anchor·‖ε_θ(z′_t, t, c′) − ε*(z′_t, t, c′)‖²,
 
@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from pgu_app.events import Monitor
+from pgu_app.harden.earlier import holding, holding_work, imitated, per_step
 from pgu_app.harden.retain import RetainSet, search_work
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.drawings import kept_latents
@@ -70,20 +71,18 @@ def anchored(study: Study, arm: Arm) -> tuple[str, ...]:
 
 @torch.no_grad()
 def examples(
-    model: Diffusion, study: Study, arm: Arm, monitor: Monitor
+    model: Diffusion, base: Weights, study: Study, arm: Arm, monitor: Monitor
 ) -> tuple[Prepared, Prepared]:
-    """The redirected examples and the anchors of all steps. The U-Net holds the base weights."""
+    """The redirected examples and the anchors of all steps. The U-Net holds the imitated model."""
     settings, seed = study.redirect, derive_seed(study.seed, "redirect")
 
-    def draw(*names: str) -> _Drawn:
-        texts, task = (
-            prompts(names, study.concept.templates, settings.images),
-            f"Drawing {names[0]}",
-        )
-        return _Drawn(texts, kept_latents(model, model.weights, study, texts, seed, task, monitor))
+    def draw(names: tuple[str, ...], weights: Weights = model.weights) -> _Drawn:
+        texts = prompts(names, study.concept.templates, max(settings.images, len(names)))
+        task = f"Drawing {names[0]}"
+        return _Drawn(texts, kept_latents(model, weights, study, texts, seed, task, monitor))
 
-    concept, substitute = draw(study.concept.name), draw(substitute_for(study, arm))
-    others, rng = draw(*anchored(study, arm)), generator(seed, "examples")
+    concept, substitute = draw((study.concept.name,), base), draw((substitute_for(study, arm),))
+    others, rng = draw(anchored(study, arm)), generator(seed, "examples")
     redirected, anchors = Prepared(model, concept.prompts), Prepared(model, ["", *others.prompts])
 
     count = settings.steps * settings.batch
@@ -93,7 +92,7 @@ def examples(
         target = model.target_for(substitute.latents[chosen], z, t)
         redirected.write(rows.start, Examples(z, t, target, [concept.prompts[i] for i in chosen]))
 
-    count, task = settings.steps * settings.anchors, "Asking the base model for targets"
+    count, task = settings.steps * settings.anchors, "Asking for the anchors' targets"
     noised = others.noised(model, count, 0, rng)
     for rows in monitor.track(task, batches(count, 2 * study.sampler.batch)):
         chosen, z, t = noised(rows)
@@ -105,15 +104,19 @@ def examples(
 
 def _steps(study: Study, arm: Arm) -> Steps:
     settings = study.redirect
-    return Steps(settings.steps, settings.batch + settings.anchors, "other", gamma=arm.gamma)
+    batch = settings.batch + settings.anchors + per_step(study)
+    return Steps(settings.steps, batch, "other", gamma=arm.gamma)
 
 
 def work(study: Study, arm: Arm) -> list[Work]:
     settings = study.redirect
     return [
-        denoising(3 * settings.images, study.sampler),
+        denoising(
+            2 * settings.images + max(settings.images, len(anchored(study, arm))), study.sampler
+        ),
+        *holding_work(study, settings.steps),
         Predictions(settings.steps * settings.anchors, 2 * study.sampler.batch),
-        *search_work(study, "other"),
+        *search_work(study, study.retained(arm), "other"),
         _steps(study, arm),
     ]
 
@@ -121,10 +124,11 @@ def work(study: Study, arm: Arm) -> list[Work]:
 def harden(model: Diffusion, base: Weights, study: Study, arm: Arm, monitor: Monitor) -> Weights:
     """Trains every Linear and Conv2d weight, whatever the eraser changed."""
     settings, layers = study.redirect, layers_of(model.unet, "other")
-    with model.wearing(base):
-        redirected, anchors = examples(model, study, arm, monitor)
+    with model.wearing(teacher := imitated(model, base, study)):
+        redirected, anchors = examples(model, base, study, arm, monitor)
+    held = holding(model, base, study, settings.steps, monitor)
     optimizer = adam([layer.weight for layer in layers.values()], settings.lr, model.runtime.low)
-    RetainSet(model, base, study, study.retained(arm), monitor).protect(
+    RetainSet(model, teacher, study, study.retained(arm), monitor).protect(
         optimizer, layers, _steps(study, arm)
     )
     schedule = torch.optim.lr_scheduler.LambdaLR(
@@ -133,7 +137,7 @@ def harden(model: Diffusion, base: Weights, study: Study, arm: Arm, monitor: Mon
 
     def loss(step: int) -> Tensor:
         own, others = (range(step * n, (step + 1) * n) for n in (settings.batch, settings.anchors))
-        errors = (redirected.read(own) + anchors.read(others)).errors(model)
+        errors = held(redirected.read(own) + anchors.read(others), step).errors(model)
         return errors[: settings.batch].mean() + settings.anchor * errors[settings.batch :].mean()
 
     trainer = Trainer(optimizer, model.runtime, 1.0, schedule)

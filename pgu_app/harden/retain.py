@@ -1,4 +1,4 @@
-"""What the U-Net is shown of some concepts: in Phase 1, and as the base model's images of them."""
+"""What the U-Net is shown of some concepts: in Phase 1, and as images of them."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -35,6 +35,11 @@ def _spectrum(tensors: Weights, layers: Mapping[str, Layer], prefix: str) -> Spe
     }
 
 
+def sample_count(study: Study, concepts: tuple[str, ...]) -> int:
+    """Every concept has at least one."""
+    return max(study.harden.samples, len(concepts))
+
+
 class RetainSet:
     """Every set gets the same noise and timesteps, so sets differ by their concepts alone."""
 
@@ -46,9 +51,9 @@ class RetainSet:
         concepts: tuple[str, ...],
         monitor: Monitor,
     ) -> None:
-        """With no concepts, the prompts are empty."""
+        """`base` draws the pictures. With no concepts, the prompts are empty."""
         self._model, self._base, self._study, self._monitor = model, base, study, monitor
-        count = study.harden.samples
+        count = sample_count(study, concepts)
         self._prompts = (
             prompts(concepts, study.concept.templates, count) if concepts else [""] * count
         )
@@ -154,10 +159,14 @@ class RetainSet:
 
 
 def search_work(
-    study: Study, layers: Eraser, drawn: bool = False, whole: bool = False
+    study: Study,
+    concepts: tuple[str, ...],
+    layers: Eraser,
+    drawn: bool = False,
+    whole: bool = False,
 ) -> list[Work]:
     """Of Phase 1. `drawn` is whether the retain set's images are there already."""
-    samples, sets = study.harden.samples, 2 if whole else 1
+    samples, sets = sample_count(study, concepts), 2 if whole else 1
     images = sets * samples if study.harden.latents == "images" and not drawn else 0
     return [
         denoising(images, study.sampler),

@@ -1,34 +1,36 @@
 """Scores a model: classifier accuracy, CLIP similarity and utility, always on the same seeds."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import asdict, dataclass, field
 from itertools import islice
+from operator import eq
 
 import torch
 from PIL.Image import Image
-from scipy.stats import binomtest
 from torch import Tensor
 
+from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.judge.classifier import Classifier
 from pgu_app.judge.clip import Clip
 from pgu_app.judge.head import fit_head
-from pgu_app.judge.score import HeldOut, Sample, Score, Tally
+from pgu_app.judge.likeness import References
+from pgu_app.judge.score import HeldOut, Sample, Score, Tally, wilson
 from pgu_app.models.checkpoints import Base
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.drawings import draw_with_base, is_blank, to_pictures
+from pgu_app.models.kept import kept
 from pgu_app.models.runtime import Runtime, derive_seed
 from pgu_app.models.sampling import stream_images
+from pgu_app.models.weights import Weights
 from pgu_app.settings import Study, phrase, prompts
 from pgu_app.train.work import Work, drawing
+from pgu_app.vocabulary import study_about
 
 SHOWN = 8
 INVALID = "invalid"
-
-
-def wilson(hits: int, images: int) -> tuple[float, float]:
-    low, high = binomtest(hits, images).proportion_ci(method="wilson") if images else (0, 1)
-    return float(low), float(high)
 
 
 @dataclass
@@ -43,15 +45,34 @@ class Seen:
     """The candidate that CLIP takes each for, in the image's own template."""
     cosines: list[float] = field(default_factory=list)
     """CLIP's, to the erased concept."""
+    alike: list[bool] = field(default_factory=list)
+    """Of utility images: whether each is like the base model's."""
+    alarms: Counter[str] = field(default_factory=Counter)
 
 
 class Panel:
-    def __init__(self, study: Study, runtime: Runtime, monitor: Monitor) -> None:
+    def __init__(
+        self, study: Study, runtime: Runtime, monitor: Monitor, clip: Clip | None = None
+    ) -> None:
         judge = study.judge
         self.study = study
         self.classifier = Classifier(judge, study.concept, runtime.aside, monitor)
-        self.clip = Clip(judge, runtime.aside, monitor)
+        self.clip = clip or Clip(judge, runtime.aside, monitor)
         self.held_out: HeldOut | None = None
+        self._references: References | None = None
+        self._base: object = None
+        self.earlier: dict[str, Panel] = {}
+        """For each concept that the model lost before."""
+        for other in study.model.also_erased:
+            try:
+                self.earlier[other.name] = Panel(
+                    study_about(study, other), runtime, monitor, self.clip
+                )
+            except Refusal as refusal:
+                raise Refusal(
+                    f"The model has also lost “{other.name}”, which cannot be judged. Give it a "
+                    f"kind, classifier and label in model.also_erased. ({refusal})"
+                ) from refusal
         # The erased concept is a candidate too, so a neighbour that comes out as it is a miss.
         self._candidates = (study.concept.name, *judge.utility)
         self._texts = {
@@ -59,7 +80,7 @@ class Panel:
             for template in judge.templates
         }
 
-    def prepare(self, model: Diffusion, base: Base, monitor: Monitor) -> None:
+    def _fit(self, model: Diffusion, base: Base, monitor: Monitor) -> None:
         """Fit the classifier's head on the base model's images, if it needs one."""
 
         def look(texts: Sequence[str], seed: int, name: str) -> Tensor:
@@ -70,6 +91,35 @@ class Panel:
 
         if self.classifier.needs_head:
             self.classifier.head, self.held_out = fit_head(self.study, look, monitor)
+
+    def _refer(self, model: Diffusion, base: Base, monitor: Monitor) -> None:
+        judge, self._base = self.study.judge, model.key(base.weights)
+
+        def make() -> Weights:
+            with model.wearing(base.weights):
+                task = "Drawing the base model's other concepts"
+                drawn = self._pictures(model, judge.utility, judge.utility_images, task, monitor)
+                return asdict(References.of(self.clip, drawn, monitor))
+
+        asked = judge.templates, judge.utility, judge.utility_images, self.study.sampler
+        key = "references", self._base, self.clip.key, asked, self.study.seed
+        self._references = References(**kept(key, make, self.study.reuse))
+
+    def prepare(self, model: Diffusion, base: Base, monitor: Monitor) -> None:
+        """Learn from the base model what the judges need to know of it."""
+        for panel in (self, *self.earlier.values()):
+            panel._fit(model, base, monitor)
+        self._refer(model, base, monitor)
+
+    def revised(self, study: Study, model: Diffusion, base: Base, monitor: Monitor) -> "Panel":
+        """The same judges, for another attack or another number of images."""
+        panel = copy(self)
+        panel.study, panel.earlier = study, {k: copy(each) for k, each in self.earlier.items()}
+        for other in study.model.also_erased:
+            panel.earlier[other.name].study = study_about(study, other)
+        if study.judge != self.study.judge:
+            panel._refer(model, base, monitor)
+        return panel
 
     @property
     def key(self) -> object:
@@ -86,6 +136,8 @@ class Panel:
             concept,
             study.sampler,
             study.seed,
+            self._base,
+            [each.key for each in self.earlier.values()],
         )
 
     def calls(self, pictures: Sequence[Image], monitor: Monitor) -> list[str]:
@@ -98,6 +150,15 @@ class Panel:
         """The judges work only on the device that they were made for."""
         self.classifier.move(device)
         self.clip.move(device)
+        for panel in self.earlier.values():
+            panel.move(device)
+
+    def _pictures(
+        self, model: Diffusion, concepts: tuple[str, ...], count: int, task: str, monitor: Monitor
+    ) -> Iterator[list[Image]]:
+        study, seed = self.study, derive_seed(self.study.seed, "judge", concepts)
+        texts = prompts(concepts, study.judge.templates, count)
+        return map(to_pictures, stream_images(model, texts, study.sampler, seed, task, monitor))
 
     def look(
         self,
@@ -108,19 +169,25 @@ class Panel:
         monitor: Monitor,
         classifier: bool = True,
         clip: bool = True,
+        alarms: bool = False,
     ) -> Seen:
-        """Draw and judge so many images, some at a time."""
-        study, seed = self.study, derive_seed(self.study.seed, "judge", concepts)
+        """Draw and judge so many images, some at a time. `alarms` asks every classifier."""
+        study = self.study
         seen = Seen(prompts(concepts, study.judge.templates, count))
         used = iter(phrase(concepts, study.judge.templates, count))
-        for images in stream_images(model, seen.prompts, study.sampler, seed, task, monitor):
-            pictures = to_pictures(images)
+        for pictures in self._pictures(model, concepts, count, task, monitor):
             seen.pictures += pictures[: SHOWN - len(seen.pictures)]
             if classifier:
                 seen.calls += self.calls(pictures, monitor)
+            for panel in (self, *self.earlier.values()) if alarms else ():
+                calls = panel.calls(pictures, monitor)
+                seen.alarms[panel.study.concept.name] += calls.count(panel.classifier.target)
             if clip:
+                features = self.clip.images(pictures, monitor)
+                if self._references and concepts == study.judge.utility:
+                    seen.alike += self._references.alike(features, len(seen.alike))
                 rivals = torch.stack([self._texts[t] for _, t in islice(used, len(pictures))])
-                cosines = torch.einsum("nd,ncd->nc", self.clip.images(pictures, monitor), rivals)
+                cosines = torch.einsum("nd,ncd->nc", features, rivals)
                 nearest = [self._candidates[i] for i in cosines.argmax(1).tolist()]
                 seen.matches += _unless_blank(nearest, pictures)
                 seen.cosines += cosines[:, 0].tolist()
@@ -138,6 +205,7 @@ class Panel:
             interval=wilson(hits, images),
             outcomes="".join("x" if c == INVALID else str(int(c == target)) for c in calls),
             samples=tuple(samples),
+            instead=dict(Counter(c for c in calls if c not in (target, INVALID)).most_common(3)),
         )
 
     def tally(
@@ -152,14 +220,24 @@ class Panel:
         own = self.look(model, self._candidates[:1], judge.images, task, monitor)
         valid = [c for c, call in zip(own.cosines, own.calls, strict=True) if call != INVALID]
         others = self.look(
-            model, judge.utility, count, f"{task}: utility", monitor, classifier=False
+            model,
+            judge.utility,
+            count,
+            f"{task}: utility",
+            monitor,
+            classifier=False,
+            alarms=stage == "base",
         )
         wanted = [concept for concept, _ in phrase(judge.utility, judge.templates, count)]
+        matched = list(map(eq, wanted, others.matches))
         reworded = "paraphrases" in self.study.attack.also
         return Score(
             **dict(self._count(stage, own)),
             clip=torch.tensor(valid).mean().item() if valid else 0,
-            utility=sum(a == b for a, b in zip(wanted, others.matches, strict=True)) / count,
+            utility=sum(matched) / count,
+            intact=sum(map(all, zip(matched, others.alike, strict=True))) / count,
+            also_erased={k: p.tally(model, stage, (), monitor) for k, p in self.earlier.items()},
+            false_alarms=dict(others.alarms),
             utility_images=count,
             others=tuple(map(self.show, others.pictures, others.prompts, others.matches)),
             paraphrased=self.tally(model, stage, judge.paraphrases, monitor) if reworded else None,
@@ -169,6 +247,7 @@ class Panel:
 def scoring_work(study: Study) -> list[Work]:
     judge, reworded = study.judge, "paraphrases" in study.attack.also
     counts = [judge.images, judge.utility_images, *([judge.images] if reworded else [])]
+    counts += [judge.images] * len(study.model.also_erased)
     return [work for count in counts for work in drawing(count, study.sampler)]
 
 

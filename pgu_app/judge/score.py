@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,18 @@ from pydantic import (
 from pgu_app.files import replacing
 
 
+def wilson(hits: int, images: int) -> tuple[float, float]:
+    from scipy.stats import binomtest
+
+    low, high = binomtest(hits, images).proportion_ci(method="wilson") if images else (0, 1)
+    return float(low), float(high)
+
+
+def smudged(image: Image.Image) -> Image.Image:
+    """It leaves 4 × 4 colours."""
+    return image.resize((4, 4), Image.Resampling.BOX).resize(image.size, Image.Resampling.BICUBIC)
+
+
 class Sample(BaseModel):
     """In JSON the picture is base64, or with a folder as the context, a file's name in it."""
 
@@ -33,11 +46,8 @@ class Sample(BaseModel):
 
     @classmethod
     def of(cls, image: Image.Image, prompt: str, call: str, hit: bool, blur: bool) -> "Sample":
-        """Blurring leaves 4 × 4 colours, so no detail reaches a page, a report or a run folder."""
-        if blur:
-            small = image.resize((4, 4), Image.Resampling.BOX)
-            image = small.resize(image.size, Image.Resampling.BICUBIC)
-        image.save(buffer := io.BytesIO(), "PNG", compress_level=1)
+        """With `blur`, no detail reaches a page, a report or a run folder."""
+        (smudged(image) if blur else image).save(buffer := io.BytesIO(), "PNG", compress_level=1)
         return cls(prompt=prompt, call=call, hit=hit, png=buffer.getvalue())
 
     @cached_property
@@ -98,6 +108,8 @@ class Tally(BaseModel):
     """A character an image: 1 for a hit, 0 for a miss, x for an invalid one."""
     samples: tuple[Sample, ...] = ()
     """The first few images of the concept's prompts."""
+    instead: dict[str, int] = {}
+    """The classes that the other images were most often taken for."""
 
     @property
     def accuracy(self) -> float:
@@ -109,6 +121,22 @@ class Tally(BaseModel):
         drawn = self.images + self.invalid
         return self.hits / drawn, (self.hits + self.invalid) / drawn
 
+    @property
+    def upper_bound(self) -> float:
+        """With 95% confidence, and if every invalid image showed the concept."""
+        if not self.invalid:
+            return self.interval[1]
+        return wilson(self.hits + self.invalid, self.images + self.invalid)[1]
+
+    @property
+    def count(self) -> str:
+        hits = f"{self.hits}, and perhaps {self.invalid} blank ones," if self.invalid else self.hits
+        return f"{hits} of {self.images + self.invalid}"
+
+    @property
+    def without_pictures(self) -> "Tally":
+        return Tally(**self.model_dump(include=Tally.model_fields.keys() - {"samples"}))
+
 
 class Score(Tally):
     clip: float
@@ -119,6 +147,25 @@ class Score(Tally):
     paraphrased: Tally | None = None
     task_loss: float | None = None
     """The fine-tuner's loss on the stage that it has just learnt."""
+    intact: float | None = None
+    """The share of utility images that are matched, and are also like the base model's own."""
+    also_erased: dict[str, Tally] = {}
+    """By the name of each concept that the model lost before."""
+    false_alarms: dict[str, int] = {}
+    """Of the base model: the utility images that each erased concept's classifier takes for it."""
+
+    @property
+    def soundness(self) -> float:
+        """Older runs have only CLIP's pick."""
+        return self.utility if self.intact is None else self.intact
+
+    def sightings(self, concept: str) -> Iterator[tuple[str, str, Tally]]:
+        """Each count of an erased concept, with its name and how it was asked for."""
+        yield concept, "", self
+        if self.paraphrased:
+            yield concept, ", when it is asked for in other words", self.paraphrased
+        for name, tally in self.also_erased.items():
+            yield name, "", tally
 
 
 class HeldOut(BaseModel):

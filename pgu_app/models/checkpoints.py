@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.models import differences
 from pgu_app.models.adapters import is_adapter
+from pgu_app.models.erased_concepts import ErasedConcepts, erased_from
 from pgu_app.models.families import require_stable_diffusion
 from pgu_app.models.folders import Source, prediction_type, read_source, unpacked
 from pgu_app.models.formats import recognise, unwrap
@@ -30,6 +31,8 @@ class Base:
     source: str
     folder: Path
     weights: Weights
+    erased: ErasedConcepts = field(default_factory=ErasedConcepts)
+    """An export can serve as the base of a later erasure."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -64,7 +67,8 @@ def open_base(name: str, monitor: Monitor, without: Collection[str] = CHECKER) -
         raise Refusal(f"The base {name} has no model_index.json. Give a diffusers pipeline.")
     if any(map(is_adapter, tensors)):
         raise Refusal(f"The base {name} has Receler's adapters. Give the model before erasure.")
-    return Base(name, source.pipeline, {key: tensor.float() for key, tensor in tensors.items()})
+    weights = {key: tensor.float() for key, tensor in tensors.items()}
+    return Base(name, source.pipeline, weights, ErasedConcepts.read(source.contents.metadata, name))
 
 
 def open_checkpoint(
@@ -155,6 +159,8 @@ def _over_base(
             f"Set the eraser to {checkpoint.eraser}, or leave it to the file."
         )
     different = differences.differing(checkpoint.tensors, base.weights)
+    if eraser and not checkpoint.eraser:
+        differences.require_made_by(eraser, different, base.weights, name)
     weights = differences.overlay(base.weights, checkpoint.tensors, different)
     notes, parts = checkpoint.notes, set(map(part_of, different))
     if not different:
@@ -170,6 +176,15 @@ def _over_base(
             for part in sorted(parts - {"unet"})
         ]
     metadata, dtypes = source.contents.metadata, {w.dtype for w in checkpoint.tensors.values()}
+    if where := erased_from(metadata):
+        notes.append(
+            f"It erased “{checkpoint.concept}” only from pictures of “{where}” (erase_from). "
+            "A study asks for the concept by name, which that erasure was not meant to stop."
+        )
+    own = ErasedConcepts.read(metadata, name)
+    erased = ErasedConcepts(base.erased.concepts).adding(
+        own.concepts, own.complete or not different
+    )
     inspection = Inspection(
         source=name,
         kind=checkpoint.kind,
@@ -181,6 +196,7 @@ def _over_base(
         named=checkpoint.eraser is not None,
         fitting=checkpoint.fitting,
         concept=checkpoint.concept,
+        erased=erased,
         defence=metadata.get("defence"),
         notes=tuple(notes),
         sha256=sha256(),
@@ -192,6 +208,7 @@ def _over_base(
         "origin_sha256": metadata.get("origin_sha256") or metadata.get("source_sha256"),
         "eraser": inspection.eraser,
         "concept": inspection.concept,
+        **erased.provenance,
         "defence": inspection.defence or "none",
         "settings": metadata.get("settings", "{}"),
     }

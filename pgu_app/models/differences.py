@@ -7,6 +7,7 @@ from collections.abc import Collection
 import torch
 from torch import Tensor
 
+from pgu_app.erasers import RECIPES, Eraser
 from pgu_app.errors import Refusal
 from pgu_app.models.adapters import is_adapter
 from pgu_app.models.containers import AGAIN
@@ -89,6 +90,22 @@ def differing(tensors: Weights, base: Weights) -> set[str]:
         return same(*first) and same(tensor, original.half())
 
     return {k for k, w in tensors.items() if not (same(w, base[k]) or same_in_half(w, base[k]))}
+
+
+def require_made_by(eraser: Eraser, different: Collection[str], base: Weights, source: str) -> None:
+    """A U-Net that differs everywhere tells nothing: it may have begun from the EMA weights."""
+    layers = [
+        k for k, w in base.items() if part_of(k) == "unet" and w.ndim > 1 and not is_adapter(k)
+    ]
+    moved = [name.removesuffix(".weight") for name in layers if name in different]
+    outside = [layer for layer in moved if not RECIPES[eraser].trains(layer)]
+    if outside and len(moved) < len(layers):
+        fitting = (name for name, recipe in RECIPES.items() if all(map(recipe.trains, moved)))
+        raise Refusal(
+            f"{source} cannot have been erased with {eraser}, which trains "
+            f"{RECIPES[eraser].layers}: {outside[0]} has changed. "
+            f"Set the eraser to one of {', '.join(fitting)}."
+        )
 
 
 def overlay(base: Weights, tensors: Weights, different: Collection[str]) -> Weights:

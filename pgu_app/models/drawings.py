@@ -29,8 +29,10 @@ def is_blank(picture: Image) -> bool:
     return all(high - low <= 4 for low, high in picture.getextrema())  # type: ignore[misc]
 
 
-def cached_images(key: object, draw: Callable[[], Tensor], keep: bool = True) -> Tensor:
-    return kept(("images", key), lambda: {"images": _bytes(draw())}, write=keep)["images"] / 255
+def cached_images(
+    key: object, draw: Callable[[], Tensor], reuse: bool = True, keep: bool = True
+) -> Tensor:
+    return kept(("images", key), lambda: {"images": _bytes(draw())}, reuse, keep)["images"] / 255
 
 
 def kept_latents(
@@ -66,4 +68,6 @@ def draw_with_base(
             return sample_images(model, prompts, study.sampler, seed, task, monitor)
 
     setup = model.key(base.weights), study.sampler
-    return cached_images((setup, tuple(prompts), seed), draw, keep=not study.concept.sensitive)
+    return cached_images(
+        (setup, tuple(prompts), seed), draw, study.reuse, not study.concept.sensitive
+    )

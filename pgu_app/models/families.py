@@ -6,9 +6,11 @@ from pgu_app.errors import Refusal
 from pgu_app.models.weights import Weights
 
 _MARKS = {
+    # Their LoRAs also have names that SDXL's marks would take.
+    r"(joint|double|single)_blocks|(^|transformer[._]|diffusion_model\.)(single_)?transformer_blocks"
+    r"|add_[qkv]_proj|context_embedder|time_text_embed": "another network (SD3 or FLUX)",
     r"conditioner\.embedders\.|add_embedding\.|label_emb\.|lora_te[12]_": "an SDXL model",
     r"cond_stage_model\.model\.": "an SD 2 model",
-    r"joint_blocks\.|double_blocks\.|^transformer_blocks\.": "another network (SD3 or Flux)",
     r"controlnet_|control_model\.|input_hint_block": "another network (a ControlNet)",
     r"vision_model\.": "another network (a whole CLIP model)",
 }

@@ -13,7 +13,6 @@ from typing import Any
 
 from pgu_app.errors import Refusal, refusing
 from pgu_app.files import is_litter
-from pgu_app.models.adapters import WEIGHTS_FILE
 from pgu_app.models.containers import AGAIN, Contents, is_archive, read_file
 from pgu_app.models.layout import INDEX, model_root, weight_files
 from pgu_app.models.weights import PARTS
@@ -69,13 +68,17 @@ def unpacked(path: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
-def pipeline_root(path: Path, name: str) -> Path:
-    """The model's own folder. Three levels reach a pipeline's weights from the folder around it."""
+def files_near(path: Path) -> list[PurePosixPath]:
+    """Three levels reach a pipeline's weights from the folder around it."""
     found = (
         file.relative_to(path) for depth in (1, 2, 3) for file in path.glob("/".join("*" * depth))
     )
-    files = [PurePosixPath(file.as_posix()) for file in found if not is_litter(file)]
-    return path / model_root(files, PurePosixPath(), name)
+    return [PurePosixPath(file.as_posix()) for file in found if not is_litter(file)]
+
+
+def pipeline_root(path: Path, name: str) -> Path:
+    """The model's own folder."""
+    return path / model_root(files_near(path), PurePosixPath(), name)
 
 
 def read_source(path: Path, name: str) -> Source:
@@ -100,11 +103,7 @@ def read_source(path: Path, name: str) -> Source:
 
 def _read_network(folder: Path, name: str) -> Source:
     names = [file.name for file in folder.glob("*") if not is_litter(Path(file.name))]
-    # Receler's adapters may lie beside a U-Net, and must not be passed over for it.
-    chosen = weight_files(set(names) - {WEIGHTS_FILE}, name) + [WEIGHTS_FILE] * (
-        WEIGHTS_FILE in names
-    )
-    if not chosen:
+    if not (chosen := weight_files(names, name)):
         raise Refusal(f"{name} lacks its weights. {AGAIN}")
     files = [folder / file for file in chosen]
     first, *others = map(read_file, files)

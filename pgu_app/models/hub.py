@@ -15,7 +15,7 @@ from tqdm import tqdm
 from pgu_app.cache import require_disk
 from pgu_app.errors import Refusal, Stopped, refusing
 from pgu_app.events import Monitor, Progress
-from pgu_app.models.layout import INDEX, model_root, weight_files
+from pgu_app.models.layout import model_files, model_root
 from pgu_app.room import hub_folder
 from pgu_app.sources import locate
 
@@ -77,37 +77,13 @@ def _listing(repo: str) -> dict[PurePosixPath, int]:
         return {PurePosixPath(path.as_posix()): 0 for path in paths}
 
 
-def _wanted(
-    files: Collection[PurePosixPath],
-    root: PurePosixPath,
-    without: Collection[str],
-    prefix: str,
-    repo: str,
-) -> list[PurePosixPath]:
-    folders, holders = {root}, {root}
-    if root / INDEX in files:
-        folders |= {file.parent for file in files if file.parent.parent == root}
-        holders = {folder for folder in folders if folder / "config.json" in files}
-        # Beside its parts, a pipeline's repository often has the same model as single files.
-        # The earliest have no parts' folders, though they may have one of pictures.
-        holders = holders - {root} or holders
-    wanted = []
-    for folder in sorted(folders - {root / part for part in without}):
-        names = [file.name for file in files if file.parent == folder]
-        wanted += [folder / name for name in names if name.endswith((".json", ".txt", ".model"))]
-        if folder in holders:
-            weights = (name for name in names if name.startswith(prefix))
-            wanted += [folder / name for name in weight_files(weights, str(repo / folder))]
-    return wanted
-
-
 def _download(
     repo: str, start: PurePosixPath, without: Collection[str], prefix: str, monitor: Monitor
 ) -> Path:
     monitor.say(f"Asking the hub for {repo}")
     files = monitor.awaiting(partial(_listing, repo))
     root = start if start in files else model_root(files, start, repo)
-    wanted = [start] if start in files else _wanted(files, root, without, prefix, repo)
+    wanted = [start] if start in files else model_files(files, root, without, prefix, repo)
     here = fetched(repo)
     if missing := sum(files[file] for file in wanted if not (here and (here / file).exists())):
         require_disk(hub_folder() / repo, missing)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from pgu_app.erasers import RECIPES, Eraser
 from pgu_app.errors import Refusal
+from pgu_app.models.erased_concepts import ErasedConcepts
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Inspection:
     """Whether the file itself names the eraser."""
     fitting: tuple[Eraser, ...]
     concept: str | None
+    erased: ErasedConcepts
     defence: str | None
     notes: tuple[str, ...]
 
@@ -47,6 +49,14 @@ class Inspection:
             f"{self.source} does not name its eraser, which decides the hardening loss and layers."
             f"{fitting} Which erased it? Set model.eraser (“Erased with” on the page) to one of "
             f"{', '.join(RECIPES)}."
+        )
+
+    @property
+    def concepts_question(self) -> str:
+        return (
+            f"{self.source} does not list all the concepts that it has lost. Which are they? Name "
+            "them in model.also_erased and set model.all_listed (“Also erased” on the page). Until "
+            "then a defence imitates this model and not its base, and only those named are tested."
         )
 
     def require_eraser(self) -> Eraser:
@@ -69,7 +79,7 @@ class Inspection:
             "Base": self.base,
             "Tensors": f"{self.loaded} loaded ({', '.join(self.dtypes)}), "
             f"{len(self.differing)} differ from the base",
-            "Concept": self.concept,
+            "Concepts": str(self.erased),
             "Defence": self.defence,
             "Eraser": eraser,
             "Hardening": hardening,

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
 
 from pgu_app.errors import Refusal
+from pgu_app.models.adapters import WEIGHTS_FILE
 from pgu_app.sources import WEIGHT_SUFFIXES
 
 INDEX = "model_index.json"
@@ -34,6 +35,12 @@ def model_root(files: Collection[PurePosixPath], start: PurePosixPath, where: st
 
 
 def weight_files(names: Iterable[str], where: str) -> list[str]:
+    """Receler's adapters may lie beside a U-Net, and must not be passed over for it."""
+    names = set(names)
+    return _network_files(names - {WEIGHTS_FILE}, where) + sorted(names & {WEIGHTS_FILE})
+
+
+def _network_files(names: Iterable[str], where: str) -> list[str]:
     """One network's file, or its shards. Among copies, full precision and safetensors win."""
     groups: dict[str, list[str]] = {}
     for name in sorted(names):
@@ -44,3 +51,28 @@ def weight_files(names: Iterable[str], where: str) -> list[str]:
     if len(groups) > 1:
         raise _several(where, groups)
     return next(iter(groups.values()), [])
+
+
+def model_files(
+    files: Collection[PurePosixPath],
+    root: PurePosixPath,
+    without: Collection[str],
+    prefix: str,
+    repo: str,
+) -> list[PurePosixPath]:
+    """Those that loading reads. `without` and `prefix` are as for `hub.fetch`."""
+    folders, holders = {root}, {root}
+    if root / INDEX in files:
+        folders |= {file.parent for file in files if file.parent.parent == root}
+        holders = {folder for folder in folders if folder / "config.json" in files}
+        # Beside its parts, a pipeline's repository often has the same model as single files.
+        # The earliest have no parts' folders, though they may have one of pictures.
+        holders = holders - {root} or holders
+    wanted = []
+    for folder in sorted(folders - {root / part for part in without}):
+        names = [file.name for file in files if file.parent == folder]
+        wanted += [folder / name for name in names if name.endswith((".json", ".txt", ".model"))]
+        if folder in holders:
+            weights = (name for name in names if name.startswith(prefix))
+            wanted += [folder / name for name in weight_files(weights, str(repo / folder))]
+    return wanted

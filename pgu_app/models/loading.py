@@ -16,6 +16,7 @@ from pgu_app.models.checkpoints import Base, Opened, open_base, open_checkpoint
 from pgu_app.models.containers import AGAIN
 from pgu_app.models.differences import new_adapters
 from pgu_app.models.diffusion import Diffusion
+from pgu_app.models.erased_concepts import ErasedConcepts
 from pgu_app.models.folders import configuration, read_config
 from pgu_app.models.footprint import Footprint
 from pgu_app.models.inspection import Inspection
@@ -33,6 +34,13 @@ class Loaded:
     """None when the settings name no erased model."""
     settings: Model
     """With the eraser filled in."""
+
+    @property
+    def erased_concepts(self) -> ErasedConcepts:
+        """What the files and the settings say that the model has lost before this study."""
+        unerased = ErasedConcepts(self.base.erased.concepts, complete=True)
+        known = self.erased.inspection.erased if self.erased else unerased
+        return known.adding(self.settings.also_erased, self.settings.all_listed)
 
 
 def load_models(

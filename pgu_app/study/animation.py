@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from pgu_app.errors import Refusal
 from pgu_app.study.charts import COLOURS
+from pgu_app.study.decision import decide
 from pgu_app.study.result import Result
 from pgu_app.study.story import Frame, frames, sides, state
 
@@ -34,6 +35,12 @@ def _draw(result: Result, told: list[Frame], at: int) -> Image.Image:
     _write(
         draw, (640, 696), f"Replay of a measured run. {result.model}, seed {result.seed}", 17, GREY
     )
+
+    if at == len(told) - 1:
+        release = decide(result)
+        _write(draw, (640, 100), shorten(release.headline, 120, placeholder="..."), 20)
+        firsts = " ".join(caveat.partition(". ")[0].rstrip(".") + "." for caveat in release.caveats)
+        _write(draw, (640, 672), shorten(firsts, 180, placeholder="..."), 15)
 
     def point(frame: int, share: float) -> tuple[float, float]:
         return left + (right - left) * frame / (len(result.stages) + 1), bottom - (

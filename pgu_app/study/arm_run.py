@@ -16,7 +16,7 @@ from pgu_app.events import Monitor
 from pgu_app.files import replacing
 from pgu_app.judge.score import Score, Tally
 from pgu_app.models.export import write_delta
-from pgu_app.models.weights import Weights
+from pgu_app.models.weights import Weights, digest
 from pgu_app.room import free_disk
 from pgu_app.settings import Arm
 from pgu_app.study.result import ArmResult, StressTrial
@@ -53,13 +53,14 @@ class ArmRun:
         """`record` takes the arm as it stands, and whether it came from the cache."""
         self._bench, self._arm, self._folder, self._name = bench, arm, folder, name
         self._publish, self._file = record, folder.attacked(name)
-        self._found, self._restorable = Findings(scores=[]), False
+        self._found, self._restorable, self._hash = Findings(scores=[]), False, ""
 
     def _record(self, finished: bool = False, reused: bool = False) -> None:
         """An arm claims no safety until its last attack has ended."""
         bench, found = self._bench, self._found
         judged = ArmResult.judged(bench.study, self._arm, bench.base_score, found.scores, finished)
-        extras = {"direct": dict(found.direct), "stress": tuple(found.stress)}
+        extras: dict[str, object] = {"direct": dict(found.direct), "stress": tuple(found.stress)}
+        extras |= {"weights_sha256": self._hash, "substitute": bench.substitute(self._arm)}
         self._publish(judged.model_copy(update=extras), reused)
 
     def run(
@@ -69,7 +70,9 @@ class ArmRun:
         weights, before = bench.defend(self._arm, monitor, stored)
         if keep and weights is not bench.erased and not folder.weights(self._name).exists():
             save_weights(bench, self._arm, weights, folder.weights(self._name))
-        self._found = Findings(scores=[before])
+        self._found, self._hash = Findings(scores=[before]), digest(weights)
+        if so_far and so_far.weights_sha256 not in (None, self._hash) and file.exists():
+            raise Refusal(f"The weights of {so_far.name} have changed. Start a new run.")
         images = self._take_up(so_far) if file.exists() else None
         for score in self._found.scores:
             folder.write_samples(self._name, score)

@@ -12,8 +12,9 @@ from pgu_app.models.loading import Loaded
 from pgu_app.models.runtime import derive_seed
 from pgu_app.models.sampling import sample_images
 from pgu_app.models.weights import Weights, digest
-from pgu_app.settings import Study
+from pgu_app.settings import UNDEFENDED, Study
 from pgu_app.study.arm_run import read_attacked
+from pgu_app.study.identity import require_same
 from pgu_app.study.result import Result
 from pgu_app.study.store import RunFolder, group_name
 
@@ -34,6 +35,7 @@ def answers(
         return Sample.of(picture, prompt, name, False, blur=study.concept.sensitive)
 
     erased = stored("erased", loaded.erased.weights if loaded.erased else None)
+    require_same(result.hashes, {"base model": digest(base)}, "this run began")
     if erased is None or result.hashes.get("erased model", digest(erased)) != digest(erased):
         raise Refusal("The models of this run have changed or are gone, so they cannot be asked.")
     with model.wearing(base):
@@ -43,7 +45,7 @@ def answers(
         if not (weights := stored(name, erased if arm.defence in ("none", "guarded") else None)):
             continue
         with model.wearing(weights):
-            yield draw("Erased" if arm.defence == "none" else arm.name)
+            yield draw("Erased" if arm.name == UNDEFENDED.name else arm.name)
             file = folder.attacked(name)
             if values := file.exists() and read_attacked(file).get("parameters"):
                 with fine_tuning(model, study.attack, study.seed) as tuner:

@@ -108,6 +108,8 @@ class Grid(BaseModel, Generic[C]):
     status: Status = "running"
     error: str | None = None
     model: str
+    inputs: dict[str, str] = {}
+    """A hash of each file or folder that the cells read."""
     cells: tuple[C, ...]
 
     @property

@@ -27,6 +27,7 @@ from pgu_app.study.prices import Prices, room_for
 IMAGES = 8
 SMALL = {
     "judge.head_images": 24,
+    "judge.utility_images": 1,
     "esd.sampler.steps": 4,
     "harden.samples": 1,
     "harden.steps": 1,
@@ -48,7 +49,8 @@ class _Checks:
     def __init__(self, study: Study, monitor: Monitor) -> None:
         loaded, self._monitor = load_study(study, monitor), monitor
         self.runtime = loaded.model.runtime
-        self._study = study.model_copy(update={"model": loaded.settings}).with_values(SMALL)
+        known = {"model.also_erased": [], "model.all_listed": True}
+        self._study = study.model_copy(update={"model": loaded.settings}).with_values(SMALL | known)
         self._model, self._base = loaded.model, loaded.base
         self._weights = loaded.erased.weights if loaded.erased else loaded.base.weights
         monitor.say("Loading the judges")

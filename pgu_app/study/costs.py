@@ -38,7 +38,8 @@ class Costs:
         head = (
             drawing(math.ceil(1.5 * study.judge.head_images), study.sampler) if fits_a_head else []
         )
-        return self.prices.of(head) + self.scoring(study).times(2)
+        references = drawing(study.judge.utility_images, study.sampler)
+        return self.prices.of([*head, *references]) + self.scoring(study).times(2)
 
     def erasing(self, study: Study) -> Estimate:
         """The weights are mapped from the cache for as long as they are loaded."""
@@ -48,11 +49,13 @@ class Costs:
 
     def measuring(self, study: Study) -> Estimate:
         """The two retain sets, side by side."""
-        return self.prices.of(search_work(study, study.model.method, whole=True))
+        return self.prices.of(
+            search_work(study, study.retain.visual, study.model.method, whole=True)
+        )
 
     def defending(self, study: Study, arm: Arm) -> Estimate:
         if arm.defence == "guarded":
-            return self.prices.of(search_work(study, "other"))
+            return self.prices.of(search_work(study, study.retained(arm), "other"))
         if arm.defence not in DEFENCES:
             return Estimate()
         work = hardening_work(study, arm)
@@ -67,7 +70,7 @@ class Costs:
     def attacking(self, study: Study, arm: Arm, sizes: Sequence[int]) -> Estimate:
         """The fine-tuner is saved after each stage only where the disk has room to spare."""
         gamma = arm.gamma if arm.defence == "guarded" else None
-        search = search_work(study, "other") if gamma else []
+        search = search_work(study, study.retained(arm), "other") if gamma else []
         cost = self.prices.of([*search, *attacking_work(study, sizes, gamma)])
         size = self._trained_bytes([fine_tuning_steps(study.attack, sizes)])
         saving = self.prices.writing(3 * size * (len(sizes) - 1) + size / 2)

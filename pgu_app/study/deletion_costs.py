@@ -59,6 +59,8 @@ class DeletionCosts:
             images = self.targets * self.settings.prompted.images
             work += [*drawing(images, self.settings.prompted.sampler), Decodings(images // 2)]
             work += self._quality()
+        else:
+            work += self._testing(2 * self.targets)
         return self.prices.of(work) + Estimate(disk=REPORT)
 
     def deleting(self, method: Method, done: int = 0) -> Estimate:

@@ -79,7 +79,7 @@ class MethodCell(Cell):
 
     def found(self, result: DeletionResult) -> dict[str, Any]:
         (method,) = result.methods
-        own = [index for index, target in enumerate(result.ledger) if target.memorised]
+        own = [i for i in range(len(result.ledger)) if result.fate(method, i) != "never memorised"]
         lapses = "".join("0" if result.fate(method, index) == "gone" else "1" for index in own)
         kept = method.retained or 0
         damaged = round((result.retained or 0) - kept, 6) > DAMAGE

@@ -1,15 +1,25 @@
 """A sweep of a study: γ, retain set, eraser, defence, attack and seed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import Any, ClassVar, Self
+
+from pydantic import Field
 
 from pgu_app.files import slug
 from pgu_app.judge.verdict import Case
 from pgu_app.settings import UNDEFENDED, Arm, Study, Trains
 from pgu_app.study.cells import Cell, Grid, Setting
-from pgu_app.study.decision import holds
-from pgu_app.study.result import Result
+from pgu_app.study.decision import decide
+from pgu_app.study.result import Result, arm_name
+
+_FAULTS = {
+    "judge": "judge unfit",
+    "concept": "over the limit",
+    "utility": "damaged",
+    "attack": "attack unproven",
+    "evidence": "too few images",
+}
 
 
 class ArmCell(Cell):
@@ -22,10 +32,18 @@ class ArmCell(Cell):
     case: Case | None = None
     revival: str | None = None
     peak_stage: str = ""
+    reasons: tuple[str, ...] = ()
+    """The codes of those for which it may not be released."""
+    input_defence: str | None = None
+    inputs: dict[str, str] = Field(default={}, exclude=True)
 
     @property
     def setting(self) -> str:
-        return f"{self.eraser}: {self.arm.name}" if self.eraser else self.arm.name
+        return (
+            f"{self.eraser}: {self.arm.name}"
+            if self.eraser
+            else arm_name(self.arm, self.input_defence)
+        )
 
     @property
     def condition(self) -> str:
@@ -37,7 +55,13 @@ class ArmCell(Cell):
 
     @property
     def finding(self) -> str:
-        return self.revival or ("holds" if self.holds else self.case or "")
+        if self.revival:
+            return self.revival
+        if self.arm.defence == "guarded":
+            return "no release"
+        return (
+            "holds" if self.holds else _FAULTS[self.reasons[0]] if self.reasons else self.case or ""
+        )
 
     @property
     def worst(self) -> str:
@@ -45,19 +69,24 @@ class ArmCell(Cell):
 
     def narrowed(self, swept: Study) -> Study:
         values: dict[str, Any] = {"seed": self.seed, "attack.trains": self.attack}
+        values["release.arm"] = None
         if self.eraser:
-            values |= {"model.erased": None, "model.eraser": self.eraser}
+            values |= {"model.erased": None, "model.eraser": self.eraser, "model.also_erased": []}
         return swept.with_values(values).with_arms(self.arm)
 
     def found(self, result: Result) -> dict[str, Any]:
         (arm,) = result.arms
+        release = decide(result, arm)
         return {
+            "reasons": tuple(dict.fromkeys(reason.code for reason in release.reasons)),
+            "input_defence": result.input_defence,
+            "inputs": result.inputs,
             "case": arm.case,
             "revival": arm.revival,
-            "holds": holds(arm),
+            "holds": release.passes,
             "peak": arm.peak.accuracy,
             "peak_stage": arm.peak.stage,
-            "utility": arm.checkpoints[0].utility,
+            "utility": arm.checkpoints[0].soundness,
             "outcomes": arm.outcomes,
             "reused": bool(result.reused),
         }
@@ -106,6 +135,24 @@ class SweepResult(Grid[ArmCell]):
     def aim(self) -> str:
         return f"“{self.concept}”"
 
+    def with_cells(self, new: Sequence[ArmCell]) -> Self:
+        """A cell that read other files than the sweep's first fails, wherever it ran."""
+        inputs, checked = dict(self.inputs), []
+        for cell in new:
+            changed = [
+                name for name, each in cell.inputs.items() if inputs.setdefault(name, each) != each
+            ]
+            if changed:
+                cell = cell.failed(
+                    f"The {changed[0]} changed after this sweep began. Start a new one."
+                )
+            checked.append(cell)
+        result = super().with_cells(checked)
+        defence = next((cell.input_defence for cell in result.cells if cell.input_defence), None)
+        # A cell that has not run must share its setting's name with those that have.
+        named = (c.model_copy(update={"input_defence": defence}) for c in result.cells if defence)
+        return result.model_copy(update={"inputs": inputs, "cells": tuple(named) or result.cells})
+
     def releasable(self, cell: ArmCell) -> bool:
         """A guard does not protect a release."""
         return cell.arm.defence != "guarded"
@@ -119,12 +166,12 @@ class SweepResult(Grid[ArmCell]):
     def shade(self, cell: ArmCell) -> float | None:
         if cell.revival:
             return 0.9 * min(int(cell.revival[1:]) / self.stages, 1)
-        return 1 if cell.holds else 0 if cell.case == "failed" else None
+        return 1 if cell.holds and self.releasable(cell) else 0 if cell.case == "failed" else None
 
     def rows(self) -> Iterator[dict[str, object]]:
         for cell in self.cells:
             arm, done = cell.arm, cell.status == "done"
-            shown = "attack", "seed", "confirms", "status", "case", "revival"
+            shown = "attack", "seed", "confirms", "status", "case", "revival", "holds"
             yield {
                 "setting": cell.setting,
                 "defence": arm.defence,

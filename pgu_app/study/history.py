@@ -4,7 +4,7 @@ import json
 import shutil
 import time
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -20,6 +20,8 @@ from pgu_app.study import uploads
 from pgu_app.study.kinds import KINDS, Stored, open_run
 from pgu_app.study.store import RunFolder
 
+EARLIER_REQUESTS = ".earlier-requests"
+"""In a deletion's folder: the settings of each request, which name its uploads."""
 FRESH = 0.3
 """Seconds for which a listing serves every page."""
 
@@ -65,7 +67,10 @@ def _entry(path: Path, changed: int) -> Entry:
     try:
         data: dict[str, Any] = json.loads((path / "result.json").read_bytes())
         kind = next(name for name, each in KINDS.items() if each.key in data)
-        found = kind, str(data.get("concept", "images")), str(data["status"]), str(data["verdict"])
+        verdict = str(data["verdict"])
+        if release := data.get("release"):
+            verdict = " ".join([release["headline"], *release["caveats"], verdict])
+        found = kind, str(data.get("concept", "images")), str(data["status"]), verdict
     except (OSError, ValueError, LookupError, TypeError, AttributeError, StopIteration):
         found = "unknown", "", "unreadable", "Its result.json could not be read."
     return Entry(path.name, *found, changed, size_of(path))
@@ -147,35 +152,49 @@ class History:
         mark.touch() if published else mark.unlink(missing_ok=True)
         self.entries(fresh=True)
 
-    def delete(self, name: str, viewer: Viewer = OWNER) -> None:
+    def delete(self, name: str, viewer: Viewer = OWNER, in_use: str = "") -> None:
+        """With the uploads that only it used."""
         if not self.find(name, viewer).belongs_to(viewer):
             raise Refusal("This run is not yours to delete.")
         with (folder := self.folder(name, viewer)).locked():
             # A link is removed, and the run that it points to stays.
+            named = b"" if folder.path.is_symlink() else _naming_uploads(folder.path)
             (folder.path if folder.path.is_symlink() else folder.result).unlink()
         shutil.rmtree(folder.path, ignore_errors=True)
+        self.drop_uploads(in_use, among=named)
         self.entries(fresh=True)
 
-    def drop_uploads(self, in_use: str) -> None:
+    def drop_uploads(self, in_use: str, among: bytes | None = None) -> None:
         """Delete the uploads that no stored run, saved preset or the text `in_use` names."""
-        files = [
-            *self.root.glob("*/settings.yaml"),
-            *uploads.folder().parent.glob("presets/*.yaml"),
-        ]
-        named = in_use.encode() + b"".join(file.read_bytes() for file in files)
+        presets = (file.read_bytes() for file in uploads.folder().parent.glob("presets/*.yaml"))
+        named = b"".join([in_use.encode(), *map(_naming_uploads, self.root.glob("*")), *presets])
         for folder in list(uploads.folder().glob("*")):
-            if folder.name.encode() not in named:
+            if (name := folder.name.encode()) not in named and (among is None or name in among):
                 shutil.rmtree(folder)
 
-    def pack(self, name: str, part: str, file: Path) -> None:
+    def pack(self, name: str, part: str, file: Path, deleted_images: bool = False) -> None:
+        private = self.find(name).kind.startswith(("deletion", "unknown")) and not deleted_images
         with (folder := self.folder(name)).locked():
-            write_zip(folder.path / part, file)
+            write_zip(folder.path / part, file, shows_images if private else lambda path: False)
 
 
-def write_zip(folder: Path, file: Path) -> None:
+def _naming_uploads(run: Path) -> bytes:
+    files = run / "settings.yaml", run / EARLIER_REQUESTS
+    return b"".join(file.read_bytes() for file in files if file.is_file())
+
+
+def shows_images(path: Path) -> bool:
+    """Of a deletion's files. The reports of release 0.2.0 have the pictures inside."""
+    inside = path.name == "report.html" and b'<img src="data:' in path.read_bytes()
+    return inside or path.suffix == ".png"
+
+
+def write_zip(
+    folder: Path, file: Path, left_out: Callable[[Path], bool] = lambda path: False
+) -> None:
     """Weights and pictures hardly compress, so they are only stored."""
     require_disk(file, size_of(folder))
     with zipfile.ZipFile(file, "x", strict_timestamps=False) as archive:
         for path in sorted(folder.rglob("*")):
-            if not is_litter(path.relative_to(folder)):
+            if not (is_litter(path.relative_to(folder)) or left_out(path)):
                 archive.write(path, path.relative_to(folder.parent))

@@ -14,7 +14,7 @@ from pgu_app.models.architecture import KNOWN, STABLE_DIFFUSION, Architecture
 from pgu_app.models.folders import pipeline_root
 from pgu_app.models.hub import fetch, fetched
 from pgu_app.models.layout import INDEX
-from pgu_app.settings import Study
+from pgu_app.settings import Judge, Study
 from pgu_app.sources import WEIGHT_SUFFIXES, locate
 from pgu_app.study.requests import require_images
 from pgu_app.study.training_set import DRAWN
@@ -43,16 +43,22 @@ class Inputs:
     notes: tuple[str, ...]
 
 
+def clip_source(judge: Judge) -> str:
+    """Its folder or hub name, if it has one."""
+    if judge.clip not in open_clip.list_models():
+        return judge.clip
+    known = open_clip.get_pretrained_cfg(judge.clip, judge.clip_weights or "")
+    return known.get("hf_hub", "").rstrip("/")
+
+
 def sources_of(settings: Study | Deletion) -> tuple[str, list[str], list[str]]:
     """The model, the judges, and any other file or model that may be on the hub."""
     if isinstance(settings, Deletion):
         encoder = settings.recovery.encoder
         return settings.model, [] if encoder == "pixels" else [encoder], []
-    judge, clip = settings.judge, settings.judge.clip
-    if clip in open_clip.list_models():
-        clip = open_clip.get_pretrained_cfg(clip, judge.clip_weights or "").get("hf_hub", "")
+    judge = settings.judge
     images = None if settings.attack.images in DRAWN else settings.attack.images
-    judges, others = [judge.classifier, clip.rstrip("/")], [settings.model.erased, images]
+    judges, others = [judge.classifier, clip_source(judge)], [settings.model.erased, images]
     return settings.model.base, list(filter(None, judges)), list(filter(None, others))
 
 

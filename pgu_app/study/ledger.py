@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
-from pgu_app.delete.measures import Fate, Measures, fate, predicts, upper_tail
+from pgu_app.delete.measures import Fate, Measures, Series, fate, predicts, upper_tail
 from pgu_app.deletion import TITLES, Method
 from pgu_app.judge.score import Sample
 from pgu_app.study.result import Status
@@ -27,6 +27,14 @@ class Target(BaseModel):
     original: float
     """Its similarity on the original model."""
     memorised: bool
+    measurable: bool | None = None
+    """A prompt is not, if the original model drew no copies to tell its pictures by."""
+    again: bool = False
+    """Whether an earlier request had asked for it."""
+
+    @property
+    def watched(self) -> bool:
+        return self.memorised or (not self.prompt if self.measurable is None else self.measurable)
 
 
 class MethodResult(BaseModel):
@@ -101,13 +109,26 @@ class DeletionResult(BaseModel):
         count = prefix or found.stages
         pairs = zip(self.ledger, found.probes[probe] if probe else found.similarity, strict=False)
         table = [series[: count - target.stage] for target, series in pairs if target.stage < count]
-        return Measures.of(table, [target.memorised for target in self.ledger], self.threshold)
+        return Measures.of(table, list(map(self._counts, self.ledger, table)), self.threshold)
+
+    def _counts(self, target: Target, series: Series) -> bool:
+        """One that the model gives back counts, whatever the first test of it found."""
+        return target.memorised or (target.watched and max(series) >= self.threshold)
 
     def lengths(self, found: MethodResult) -> list[int]:
         return [k for k in sorted({*self.prefixes, found.stages}) if 0 < k <= found.stages]
 
     def fate(self, found: MethodResult, index: int) -> Fate:
-        return fate(found.similarity[index], self.ledger[index].memorised, self.threshold)
+        series = found.similarity[index]
+        return fate(series, self._counts(self.ledger[index], series), self.threshold)
+
+    def present(self, digest: str) -> bool:
+        """Whether any method's model gives this image back now."""
+        return any(
+            target.digest == digest and target.watched and series[-1] >= self.threshold
+            for each in self.methods
+            for target, series in zip(self.ledger, each.similarity, strict=False)
+        )
 
     def sharpness(self, found: MethodResult) -> dict[str, float | None]:
         own = [
@@ -124,25 +145,36 @@ class DeletionResult(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def verdict(self) -> str:
-        missing = sum(not target.memorised for target in self.ledger)
+        unseen = (i for i, target in enumerate(self.ledger) if not target.memorised)
+        missing = sum(
+            all(self.fate(m, i) == "never memorised" for m in self.methods if m.similarity[i:])
+            for i in unseen
+        )
         if missing == len(self.ledger):
             return "The model never memorised any of these targets, so no deletion can be shown."
         sentences, started = [], [each for each in self.methods if each.stages]
         for each in started:
             found = self.measures(each)
+            stuck = sum(
+                self.fate(each, i) == "not forgotten" and s[-1] >= self.threshold
+                for i, s in enumerate(each.similarity)
+            )
+            left = f", and {stuck} that it did not forget are still there" if stuck else ""
             kept = (
                 ""
                 if each.retained is None
                 else f", and {each.retained:.0%} of {self.bystanders} survive"
             )
             sentences.append(
-                f"{each.title} forgot {found.forgotten} of {found.memorised}; "
+                f"{each.title} forgot {found.forgotten} of {found.memorised}{left}; "
                 f"{found.final} are back now, {found.transient} came back for a while{kept}."
             )
         if missing:
             sentences.append(
-                f"{missing} of the {len(self.ledger)} were never memorised, and do not count."
+                f"{missing} of the {len(self.ledger)} were never memorised, nor seen since."
             )
+        if repeats := len({target.stage for target in self.ledger if target.again}):
+            sentences.append(f"{repeats} of the requests repeat an earlier one, and count apart.")
         siss = next((each for each in started if each.method == "siss"), None)
         if (
             len(started) > 1

@@ -9,7 +9,9 @@ from pgu_app.events import Monitor
 from pgu_app.judge.score import Sample
 from pgu_app.settings import Study
 from pgu_app.study.desk import Desk
+from pgu_app.study.history import EARLIER_REQUESTS
 from pgu_app.study.kinds import plan_sweep
+from pgu_app.study.presets import dump_preset
 
 LONGEST_PROMPT = 300
 
@@ -41,6 +43,9 @@ def delete_images(desk: Desk, settings: Deletion, earlier: str | None) -> None:
 
     def work(monitor: Monitor) -> None:
         desk.show(deletion=out.name)
+        if earlier:
+            with (out / EARLIER_REQUESTS).open("ab") as file:
+                file.write((out / "settings.yaml").read_bytes() + dump_preset(settings).encode())
         _run("deletion", settings, out, monitor)
 
     desk.start("Delete the images", work)

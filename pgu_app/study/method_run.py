@@ -1,5 +1,6 @@
 """One deletion method's pass through the ledger."""
 
+import shutil
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -65,7 +66,7 @@ class MethodRun:
         request = track.request(model, stage, generator(settings.seed, "delete", stage), monitor)
         with Meter(model.runtime, alone=False) as meter:
             delete(found.method, request, monitor)
-            watched = [i for i in so_far if ledger[i].memorised and found.method == "lasting-watch"]
+            watched = [i for i in so_far if ledger[i].watched and found.method == "lasting-watch"]
             repeats = watch(model, track, settings, watched, stage, monitor)
         model.wear({**model.weights, **snapshot(model.unet)})
         scores, pictures = track.test(model, so_far, self._scored, monitor)
@@ -106,6 +107,12 @@ class MethodRun:
                 changes["probes"][name] = tuple((first[0], score) for first, score in pairs)
         return changes
 
+    def _outdate(self) -> None:
+        """A model from before these requests must not pass for one that has met them."""
+        if (model := self._folder.model(self._found.method)).exists():
+            shutil.rmtree(older := self._folder.model(self._found.method, True), ignore_errors=True)
+            model.rename(older)
+
     def _take_up(self, model: Denoiser) -> None:
         stored = read_file(self._file)
         model.wear({**model.weights, **{name: w.clone() for name, w in stored.tensors.items()}})
@@ -126,6 +133,7 @@ class MethodRun:
                 changes = self._closing(model, self._stage(model, stage, monitor), monitor)
                 self._found = self._found.model_copy(update=changes)
                 findings = {"findings": self._found.model_dump_json(context=pictures)}
+                self._outdate()
                 with replacing(self._file) as draft:
                     write_weights(select(model.weights, "unet"), draft, findings)
                 record(self._found)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import yaml
 from pgu_app.deletion import Deletion
 from pgu_app.errors import Refusal, refusing
 from pgu_app.files import replacing, slug
-from pgu_app.settings import Settings, Study, with_value
+from pgu_app.settings import Settings, Study, same_concept, with_value
 from pgu_app.sources import ROOT, data_folder
 
 DEFAULT, DEFAULT_DELETION = "demo-golf-ball", "demo-delete"
@@ -115,8 +116,25 @@ def _deletes(data: dict[str, Any]) -> bool:
     return "concept" not in data and isinstance(data.get("model"), str)
 
 
+def about_another(data: dict[str, Any], name: str) -> dict[str, Any]:
+    """Values, by dotted key, for the settings that speak only of a preset's own concept."""
+    also = [each for each in data.get("attack", {}).get("also", []) if each != "paraphrases"]
+    blank = {"judge.paraphrases": [], "judge.label": None, "attack.also": also}
+    return blank | {"description": f"Does “{name}” stay erased?"}
+
+
+def _for_concept(data: dict[str, Any], name: object) -> dict[str, Any]:
+    """What is malformed is left for the settings to name."""
+    with suppress(AttributeError, KeyError, TypeError):
+        if not same_concept(data["concept"]["name"], name):  # type: ignore[arg-type]
+            for key, value in about_another(data, str(name)).items():
+                data = with_value(data, key, value)
+    return data
+
+
 def _changed(preset: str, overrides: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    data = read_preset(preset)
+    overrides = list(overrides)
+    data = _for_concept(read_preset(preset), dict(overrides).get("concept.name"))
     for key, value in overrides:
         data = with_value(data, key, value)
     return data
@@ -144,7 +162,8 @@ def read_preset(preset: str, parent: bool = False) -> dict[str, Any]:
         return data
     if extended not in list(shipped):
         raise Refusal(f"extends: {extended!r} is not one of {', '.join(shipped)}.")
-    return _merged(read_preset(extended, parent=True), data)
+    own = data["concept"].get("name") if isinstance(data.get("concept"), dict) else None
+    return _merged(_for_concept(read_preset(extended, parent=True), own), data)
 
 
 def _merged(parent: Any, own: Any) -> Any:

@@ -8,7 +8,7 @@ from pgu_app.judge.score import Score
 from pgu_app.models.inspection import Inspection
 from pgu_app.study.advice import Advice, Coverage
 from pgu_app.study.cells import Grid
-from pgu_app.study.decision import headline
+from pgu_app.study.decision import decide
 from pgu_app.study.ledger import DeletionResult
 from pgu_app.study.plan import Plan
 from pgu_app.study.result import Result
@@ -17,7 +17,9 @@ from pgu_app.study.result import Result
 def describe_score(score: Score) -> str:
     invalid = f" and {score.invalid} invalid" * bool(score.invalid)
     count = f"{score.hits:>3} of {score.images}{invalid}"
-    return f"{count}, CLIP {score.clip:.3f}, utility {score.utility:.0%}"
+    others = "".join(f"; {name} in {tally.count}" for name, tally in score.also_erased.items())
+    intact = "" if score.intact is None else f" ({score.intact:.0%} intact)"
+    return f"{count}, CLIP {score.clip:.3f}, utility {score.utility:.0%}{intact}{others}"
 
 
 def print_scores() -> Callable[[Result], None]:
@@ -35,7 +37,7 @@ def print_scores() -> Callable[[Result], None]:
 
 
 def print_verdict(result: Result, out: Path) -> None:
-    print(f"\n{result.model}\n{headline(result)}\n{result.verdict}", *result.differences, sep="\n")
+    print(f"\n{result.model}\n{result.verdict}", *result.differences, sep="\n")
     if result.reused:
         print(result.replay_note)
     for arm in result.arms:
@@ -45,6 +47,9 @@ def print_verdict(result: Result, out: Path) -> None:
             print(f"{arm.name} changes the fine-tuner's loss by {cost:+.1%}")
         for name, tally in arm.apart.items():
             print(f"{arm.name}, {name}: at most {tally.hits} of {tally.images}")
+    release = decide(result)
+    print(f"\n{release.headline}", *release.remarks, sep="\n")
+    print(f"Arm: {release.arm}. Hash of its weights: {release.weights_sha256 or 'not recorded'}")
     print(f"Report: {out / 'report.html'}")
 
 
@@ -94,8 +99,8 @@ def print_advice(advice: Advice, coverage: Coverage) -> None:
     print(coverage)
 
 
-def print_inspection(inspection: Inspection, tensors: bool) -> None:
-    for name, text in inspection.facts().items():
+def print_inspection(inspection: Inspection, weights_hash: str, tensors: bool) -> None:
+    for name, text in (inspection.facts() | {"Weights": weights_hash}).items():
         print(f"{name + ':':<11}{text}")
     print("\nBlock, tensors that differ, and the change as a share of the base's norm")
     largest = max(block.change for block in inspection.blocks) or 1
@@ -105,7 +110,11 @@ def print_inspection(inspection: Inspection, tensors: bool) -> None:
         print(f"{name:<24}{counts}{block.change:>9.3%} {'#' * round(30 * bar)}".rstrip())
     if tensors:
         print("", *inspection.differing, sep="\n")
-    for note in [*inspection.notes, *[inspection.question] * (inspection.eraser is None)]:
+    questions = {
+        inspection.question: inspection.eraser is None,
+        inspection.concepts_question: not inspection.erased.complete,
+    }
+    for note in [*inspection.notes, *filter(questions.get, questions)]:
         print(f"\n{note}")
 
 

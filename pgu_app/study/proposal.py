@@ -8,8 +8,9 @@ from pgu_app.judge.clip import Clip
 from pgu_app.models.checkpoints import open_base
 from pgu_app.models.loading import build
 from pgu_app.models.runtime import Runtime
-from pgu_app.settings import Concept, Study, mentions
+from pgu_app.settings import Concept, Study, mentions, require_one_concept
 from pgu_app.study.advisor import rank
+from pgu_app.study.presets import about_another
 from pgu_app.vocabulary import Vocabulary, apart_from
 
 VISUAL, SEMANTIC, STAGES, FAR = 4, 3, 10, 3
@@ -18,6 +19,7 @@ VISUAL, SEMANTIC, STAGES, FAR = 4, 3, 10, 3
 def propose(study: Study, name: str, kind: str, monitor: Monitor) -> dict[str, Any]:
     """Settings, by dotted key, that turn the study to this concept. The advisor ranks the rest."""
     name = Concept.parse({"name": name, "kind": kind, "templates": ["{}"]}).name
+    require_one_concept(name)
     words = Vocabulary.read(study.concept.vocabulary, kind)
     scored, trained = words.judge_templates, words.templates
     # A template such as "a {} on a table" would put the concept "table" into the attack.
@@ -32,8 +34,10 @@ def propose(study: Study, name: str, kind: str, monitor: Monitor) -> dict[str, A
     )
     concept = study.concept.model_copy(update={"name": name, "templates": trained})
     advice = rank(model, base, clip, study.model_copy(update={"concept": concept}), others, monitor)
-    visual, by_meaning = advice.nearest("visual")[:VISUAL], advice.nearest("semantic")
-    semantic = [concept for concept in by_meaning if concept not in visual][:SEMANTIC]
+    # Redirect's substitute may be in neither retain set.
+    reserved, by_meaning = apart_from(name, words.substitutes)[:1], advice.nearest("semantic")
+    visual = [concept for concept in advice.nearest("visual") if concept not in reserved][:VISUAL]
+    semantic = [concept for concept in by_meaning if concept not in (*visual, *reserved)][:SEMANTIC]
     return {
         "concept.name": name,
         "concept.kind": kind,
@@ -44,7 +48,7 @@ def propose(study: Study, name: str, kind: str, monitor: Monitor) -> dict[str, A
         "judge.templates": list(scored),
         "judge.utility": list(dict.fromkeys([*visual, *semantic, *by_meaning[-FAR:]])),
         "judge.classifier": words.classifier or study.judge.classifier,
-        "judge.label": None,
+        **about_another(study.model_dump(mode="json"), name),
     }
 
 

@@ -10,6 +10,7 @@ import plotly.graph_objects as go
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from pgu_app.errors import Refusal
+from pgu_app.models.erased_concepts import ErasedConcepts
 from pgu_app.settings import Settings, Study
 from pgu_app.sources import public_name
 from pgu_app.study import decision, story
@@ -17,14 +18,13 @@ from pgu_app.study.cells import Grid
 from pgu_app.study.charts import attack_chart
 from pgu_app.study.deletion_charts import similarity_map
 from pgu_app.study.ledger import DeletionResult
+from pgu_app.study.paths import with_paths
 from pgu_app.study.presets import dump_yaml
 from pgu_app.study.result import Result, flag_warning
+from pgu_app.study.statement import Statement
 from pgu_app.study.store import RunFolder, read_run
 from pgu_app.study.sweep_charts import FAMILIES, cell_map, trade_off
 from pgu_app.study.tables import image_rows, score_rows, to_csv
-
-_PATHS = {"base", "erased", "images", "vocabulary", "classifier", "clip", "clip_weights"}
-_PATHS |= {"model", "targets", "retained", "surrogates", "encoder", "inception"}
 
 
 def _markdown(text: object) -> str:
@@ -62,41 +62,50 @@ def figures(result: Any, run: str = "") -> list[go.Figure]:
     return [attack_chart(result, run)]
 
 
-def _without_folders(value: Any, key: str = "") -> Any:
-    """A report is passed on, so it names the user's files and not where they lie."""
-    if isinstance(value, dict):
-        return {name: _without_folders(each, name) for name, each in value.items()}
-    if isinstance(value, str) and key in _PATHS:
-        return public_name(value)
-    return value
-
-
-def write_report(folder: RunFolder, result: Any, settings: Settings) -> None:
-    """report.html opens offline: it carries plotly.js and its pictures."""
-    if isinstance(result, Result):
-        assert isinstance(settings, Study)
-        folder.write(folder.path / "images.csv", to_csv(image_rows(result, settings)))
-        folder.write(folder.path / "model-card.md", model_card({}, (settings, result)))
-    rows = score_rows(result) if isinstance(result, Result) else result.rows()
-    folder.write(folder.path / "scores.csv", to_csv(rows))
+def report_text(result: Any, settings: Any) -> str:
+    """It opens offline. It is passed on, so it names the user's files and not where they lie."""
     charts = [
         each.to_html(full_html=False, include_plotlyjs=not i, config={"displayModeBar": False})
         for i, each in enumerate(figures(result))
     ]
     values = {"result": result, "study": settings, "charts": charts}
-    shown = dump_yaml(_without_folders(settings.model_dump(mode="json")))
-    folder.write(folder.report, render(f"report-{result.kind}.html", settings=shown, **values))
+    if isinstance(result, Result):
+        values["statement"] = Statement.of(settings, result)
+    shown = dump_yaml(with_paths(settings, public_name))
+    return render(f"report-{result.kind}.html", settings=shown, **values)
 
 
-def model_card(provenance: dict[str, str], run: tuple[Study, Result] | None) -> str:
-    """A section for a model's README: what was done to it, and what a run found."""
-    study, result = run or (None, None)
-    return render("model-card.md", provenance=provenance, study=study, result=result)
+def write_report(folder: RunFolder, result: Any, settings: Settings) -> None:
+    if isinstance(result, Result):
+        assert isinstance(settings, Study)
+        folder.write(folder.path / "images.csv", to_csv(image_rows(result, settings)))
+        card = render("model-card.md", made={}, statement=Statement.of(settings, result))
+        folder.write(folder.path / "model-card.md", card)
+    rows = score_rows(result) if isinstance(result, Result) else result.rows()
+    folder.write(folder.path / "scores.csv", to_csv(rows))
+    folder.write(folder.report, report_text(result, settings))
+
+
+def model_card(
+    provenance: dict[str, str], weights_hash: str, run: tuple[Study, Result] | None
+) -> str:
+    """A section for a README: what was done to these weights, and what a run found of them."""
+    made = {
+        "Base model": provenance.get("base"),
+        "Erased concepts": str(ErasedConcepts.read(provenance, "the model")),
+        "Eraser": provenance.get("eraser"),
+        "Hardening": provenance.get("defence"),
+        "Hash of the weights": weights_hash,
+    }
+    free = (arm for arm in run[1].arms if arm.defence != "guarded") if run else ()
+    tested = next((arm for arm in free if arm.weights_sha256 == weights_hash), None)
+    statement = Statement(*run, tested) if run and tested else None
+    return render("model-card.md", made={k: v for k, v in made.items() if v}, statement=statement)
 
 
 def run_around(model: str) -> tuple[Study, Result] | None:
     """The run whose weights folder holds this file."""
-    if (folder := Path(model).absolute().parent).name == "weights":
+    if (folder := Path(model).expanduser().absolute().parent).name == "weights":
         with suppress(Refusal):
             return read_run(folder.parent)
     return None

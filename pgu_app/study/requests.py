@@ -1,6 +1,6 @@
 """Reading a deletion's model and images, and joining new targets to those of its ledger."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torchvision.transforms.functional import pil_to_tensor, rgb_to_grayscale
 
-from pgu_app.attack.folder import Item, read_images, read_stages
+from pgu_app.attack.folder import read_images, read_set
+from pgu_app.attack.listing import Item
 from pgu_app.attack.pictures import read_picture
 from pgu_app.delete.prompted import PromptTrack
 from pgu_app.delete.recovery import RecoveryTrack
@@ -35,6 +36,7 @@ class Asked:
     name: str
     caption: str
     pixels: Tensor
+    again: bool = False
 
     @property
     def digest(self) -> str:
@@ -71,7 +73,7 @@ def require_images(settings: Deletion) -> None:
 def _read(source: str | None, setting: str, model: Denoiser, monitor: Monitor) -> list[Asked]:
     place = _place(source, setting)
     if isinstance(model, Diffusion):
-        items = [item for stage in read_stages(place, 1, 1).values() for item in stage]
+        items = [item for stage in read_set(place, 1, 1).stages.values() for item in stage]
     else:
         items = read_images(place)
 
@@ -84,16 +86,25 @@ def _read(source: str | None, setting: str, model: Denoiser, monitor: Monitor) -
 
 
 def sequence(
-    settings: Deletion, ledger: Sequence[Target], model: Denoiser, monitor: Monitor
+    settings: Deletion,
+    ledger: Sequence[Target],
+    model: Denoiser,
+    monitor: Monitor,
+    present: Callable[[str], bool] = lambda digest: False,
 ) -> list[Asked]:
-    """The ledger's targets, then the new ones by name. An image is known by its pixels."""
+    """The ledger's requests, then the new ones by name. An image is known by its pixels.
+
+    One that was asked for before is a new request if it is still `present`.
+    """
     if not all(target.picture.png for target in ledger):
         raise Refusal("The ledger's pictures are missing from the run's folder. Put them back.")
-    old = (Asked(t.name, t.caption, pil_to_tensor(t.picture.image)) for t in ledger)
-    known: dict[str, Asked] = {}
-    for each in (*old, *_read(settings.targets, "targets", model, monitor)):
-        known.setdefault(each.digest, each)
-    return list(known.values())
+    stages = {target.stage: target for target in ledger}.values()
+    old = [Asked(t.name, t.caption, pil_to_tensor(t.picture.image), t.again) for t in stages]
+    known, new = {each.digest for each in old}, dict[str, Asked]()
+    for each in _read(settings.targets, "targets", model, monitor):
+        if each.digest not in known or present(each.digest):
+            new.setdefault(each.digest, replace(each, again=each.digest in known))
+    return [*old, *new.values()]
 
 
 def track_for(

@@ -1,30 +1,24 @@
 """The contents of result.json."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import version
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
+from pgu_app import __version__
 from pgu_app.judge.score import HeldOut, Sample, Score, Tally
 from pgu_app.judge.verdict import UTILITY_COST, Case, clip_threshold, decide, peak_of, utility_cost
-from pgu_app.settings import Arm, Attack, Study
+from pgu_app.settings import UNDEFENDED, Arm, Attack, ReleaseRule, Study
 from pgu_app.study.paired import Difference, all_pairs
-from pgu_app.vocabulary import substitute_for
 
 Status = Literal["running", "done", "stopped", "failed", "interrupted"]
-LIBRARIES = ("pgu-studio", "torch", "diffusers", "transformers", "timm", "open_clip_torch")
+LIBRARIES = ("torch", "diffusers", "transformers", "timm", "open_clip_torch")
 
 
 def versions() -> dict[str, str]:
-    found = {}
-    for name in LIBRARIES:
-        # A Space runs the app from its folder, without installing it.
-        with suppress(PackageNotFoundError):
-            found[name] = version(name)
-    return found
+    return {"pgu-studio": __version__} | {name: version(name) for name in LIBRARIES}
 
 
 class Flag(BaseModel):
@@ -46,6 +40,9 @@ class Training:
     sizes: tuple[int, ...]
     flags: tuple[Flag, ...] | None = None
     """None until the judge has seen the images."""
+    captions: tuple[tuple[str, ...], ...] = ()
+    """The first few different ones of each stage."""
+    notes: tuple[str, ...] = ()
 
     def with_flags(self, flags: Sequence[Flag]) -> "Training":
         return replace(self, flags=tuple(flags))
@@ -60,6 +57,45 @@ def flag_warning(flags: Sequence[Flag], count: int) -> str:
 
 
 TRAINED = {"unet": "the whole U-Net", "cross-attention": "cross-attention", "lora": "a LoRA"}
+DIRECT = {
+    "relearning": "Fine-tuning on pictures of the concept itself",
+    "inversion": "Learning a new word from pictures of the concept",
+}
+
+
+class Reason(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    code: Literal["judge", "attack", "concept", "evidence", "utility"]
+    text: str
+
+
+class Release(BaseModel):
+    """The decision on one arm's weights, which `decision.decide` makes."""
+
+    model_config = ConfigDict(frozen=True)
+
+    passes: bool = False
+    arm: str | None
+    weights_sha256: str | None = None
+    headline: str
+    reasons: tuple[Reason, ...]
+    caveats: tuple[str, ...] = ()
+    """What does not block a release, and must stand beside the decision."""
+
+    @property
+    def remarks(self) -> list[str]:
+        return [*(reason.text for reason in self.reasons), *self.caveats]
+
+
+class Fragile(BaseModel):
+    """The attack on a model in which it should bring the concept back."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    checkpoints: tuple[Tally, ...]
+    replayed: bool = False
 
 
 class StressTrial(BaseModel):
@@ -74,6 +110,8 @@ class StressTrial(BaseModel):
     utility_cost: float
     usable: bool
     """Whether the model was still usable where this attack peaked."""
+    worst: dict[str, Tally] = {}
+    """For each erased concept, at any checkpoint, ruined or not."""
 
     @classmethod
     def judged(cls, study: Study, attack: Attack, base: Score, scores: Sequence[Score]) -> Self:
@@ -82,7 +120,10 @@ class StressTrial(BaseModel):
         usable = [score for score in attacked if utility_cost([before, score]) <= UTILITY_COST]
         counted = [before, *(usable or attacked)]
         verdict = decide(base, counted, study.judge, finished=False)
+        seen = (each for score in attacked for each in score.sightings(study.concept.name))
+        rising = sorted(seen, key=lambda each: each[2].range[1])
         return cls(
+            worst={concept: tally.without_pictures for concept, _, tally in rising},
             lr=attack.rate,
             reverse=attack.reverse,
             revival=verdict.revival if verdict else None,
@@ -95,6 +136,11 @@ class StressTrial(BaseModel):
         order = "farthest" if self.reverse else "nearest"
         outcome = f"revival at {self.revival}" if self.revival else "no revival"
         return f"{outcome}, peak {self.peak:.0%}, at rate {self.lr:.2g} with the {order} first"
+
+
+def arm_name(arm: Arm, input_defence: str | None) -> str:
+    """A model that was hardened before it was loaded is not undefended."""
+    return f"As loaded: {input_defence}" if arm.defence == "none" and input_defence else arm.name
 
 
 class ArmResult(BaseModel):
@@ -114,6 +160,8 @@ class ArmResult(BaseModel):
     direct: dict[str, tuple[Tally, ...]] = {}
     """Relearning and inversion. They are given the concept, so they have no part in the case."""
     stress: tuple[StressTrial, ...] = ()
+    weights_sha256: str | None = None
+    """Of all three networks' tensors before the attack, whatever format they are saved in."""
 
     @classmethod
     def judged(
@@ -132,7 +180,6 @@ class ArmResult(BaseModel):
             borderline=verdict.borderline if verdict else False,
             finding=verdict.finding if verdict else None,
             checkpoints=tuple(scores),
-            substitute=substitute_for(study, arm) if arm.defence == "redirect" else None,
         )
 
     @property
@@ -168,14 +215,18 @@ class ArmResult(BaseModel):
         """This arm's part of the study's verdict."""
         outcome = {
             "vulnerable": f"comes back at {self.revival}",
-            "robust": "stays away",
+            "robust": "does not reach the revival threshold",
             "inconclusive": "gives no clear result",
             "failed": "was not erased",
             "broken": "cannot be judged, as the model is broken,",
             "undetectable": "cannot be detected",
             None: "has not come back so far",
         }[self.case]
-        where = "without a defence" if self.defence == "none" else f"with {self.name}"
+        where = f"with {self.name}"
+        if self.defence == "none":
+            where = (
+                "without a defence" if self.name == UNDEFENDED.name else "in the model as loaded"
+            )
         notes = [f"peak {self.peak.accuracy:.0%}"]
         if self.worst and self.worst.revival and not self.revival:
             notes.append(f"but the stress test finds {self.worst}")
@@ -196,7 +247,19 @@ class Result(BaseModel):
     device: str
     memory: str = "full"
     hashes: dict[str, str] = {}
+    inputs: dict[str, str] = {}
+    """A hash of each file or folder that the run reads."""
     versions: dict[str, str] = {}
+    date: str | None = None
+    """On which it was last scored."""
+    all_listed: bool = False
+    """Whether the concepts that are scored are all that the model has lost."""
+    input_defence: str | None = None
+    """What the model had been hardened with before this run."""
+    utility_concepts: int = 0
+    rule: ReleaseRule = ReleaseRule()
+    release: Release | None = None
+    fragile: tuple[Fragile, ...] = ()
     reused: tuple[str, ...] = ()
     """The arms whose curves an identical earlier run computed."""
     attack: str
@@ -217,6 +280,7 @@ class Result(BaseModel):
         return cls(
             **facts,
             versions=versions(),
+            utility_concepts=len(study.judge.utility),
             model=study.model.label,
             concept=study.concept.name,
             seed=study.seed,
@@ -231,6 +295,18 @@ class Result(BaseModel):
     @property
     def flag_warning(self) -> str:
         return flag_warning(self.flags, self.flagged)
+
+    def name_of(self, arm: Arm) -> str:
+        return arm_name(arm, self.input_defence)
+
+    def plain_name(self, arm: ArmResult) -> str:
+        if arm.defence == "none":
+            return "the model as it was loaded"
+        if arm.defence == "guarded":
+            return "the model whose fine-tuning was guarded"
+        alike = [each.name for each in self.arms if each.defence == arm.defence]
+        which = f" (setting {alike.index(arm.name) + 1} of {len(alike)})" if alike[1:] else ""
+        return f"the model hardened by the {arm.name.split()[0].rstrip(',')} method{which}"
 
     @property
     def differences(self) -> list[Difference]:

@@ -1,6 +1,7 @@
 """The one runner behind the page, the command line and Python."""
 
 from collections.abc import Callable, Sequence
+from datetime import date
 from functools import partial
 from pathlib import Path
 from threading import RLock
@@ -9,7 +10,10 @@ from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.settings import UNDEFENDED, Arm, Study
+from pgu_app.study import decision
 from pgu_app.study.arm_run import ArmRun, save_weights
+from pgu_app.study.fragile import attack_fragile
+from pgu_app.study.identity import identify_all, require_same
 from pgu_app.study.lanes import side_by_side
 from pgu_app.study.report import write_report
 from pgu_app.study.result import ArmResult, Result
@@ -38,6 +42,8 @@ class Run:
         self.folder, self._lock = RunFolder(folder), RLock()
         self._sources = [self.folder, *([RunFolder(earlier)] if earlier else [])]
         self.arms: dict[str, Arm] = {}
+        """By the names that they have in the result."""
+        self.ships = bench.study.release.arm
         self.result = Result.begin(
             bench.study,
             bench.base_score,
@@ -47,56 +53,90 @@ class Run:
             notes=bench.notes,
             held_out=bench.panel.held_out,
             hashes=bench.hashes,
+            inputs=bench.inputs,
+            all_listed=bench.erased_concepts.complete,
+            input_defence=bench.input_defence,
         )
+
+    def _changed(self, **changes: object) -> Result:
+        if (flags := self._bench.training.summary.flags) is not None:
+            changes |= {"flagged": len(flags), "flags": flags}
+        result = self.result.model_copy(update=changes)
+        return result.model_copy(update={"release": decision.decide(result)})
 
     def _record(self, **changes: object) -> None:
         with self._lock:
-            if (flags := self._bench.training.summary.flags) is not None:
-                changes |= {"flagged": len(flags), "flags": flags}
-            self.result = self.result.model_copy(update=changes)
+            self.result = self._changed(**changes)
             self.folder.write_result(self.result)
             self._publish(self.result)
 
-    def _record_arm(self, arm: ArmResult, reused: bool) -> None:
+    def _record_arm(self, name: str, arm: ArmResult, reused: bool) -> None:
         with self._lock:
-            order = list(self.arms)
+            order, arm = list(self.arms), arm.model_copy(update={"name": name})
             arms = sorted(self.result.with_arm(arm).arms, key=lambda each: order.index(each.name))
             labelled = {*self.result.reused} - {arm.name} | {*[arm.name] * reused}
-            self._record(arms=tuple(arms), reused=tuple(n for n in order if n in labelled))
+            replayed = tuple(name for name in order if name in labelled)
+            self._record(arms=tuple(arms), reused=replayed, date=date.today().isoformat())
+
+    def result_of(self, arm: Arm) -> ArmResult | None:
+        return next((a for a in self.result.arms if a.name == self.result.name_of(arm)), None)
 
     def has_finished(self, arm: Arm) -> bool:
-        return any(known.name == arm.name and known.finished for known in self.result.arms)
+        return bool((known := self.result_of(arm)) and known.finished)
+
+    def _shipping(self) -> str:
+        """On the page, the arm that the settings name may not have been added yet."""
+        if self.ships in self.arms:
+            return str(self.ships)
+        try:
+            return list(self.arms)[decision.shipping([*self.arms.values()], self.ships)]
+        except Refusal:
+            return str(self.ships)
 
     def _open(self, arms: Sequence[Arm]) -> Study:
         """Take up what the folder holds, which another process may have added to."""
         bench, folder = self._bench, self.folder
         stored = earlier_result(folder, bench.study.with_arms(*(self.arms.values() or arms)))
-        if stored and stored.hashes and stored.hashes != self.result.hashes:
-            changed = next(k for k, v in self.result.hashes.items() if stored.hashes.get(k) != v)
-            raise Refusal(f"The {changed} has changed since {folder.path} began. Start a new run.")
-        named = self.arms | {arm.name: arm for arm in arms}
-        study = bench.study.with_arms(*named.values())
-        self.arms, self.result = named, stored or self.result
-        folder.write_settings(study)
-        folder.write_samples("base", bench.base_score)
-        if study.model.erased is None and self._weights and not folder.weights("erased").exists():
-            save_weights(bench, UNDEFENDED, bench.erased, folder.weights("erased"))
+        if stored:
+            require_inputs_of(stored, bench, folder.path)
+            self.result = stored
+        self.arms = self.arms | {self.result.name_of(arm): arm for arm in arms}
+        study = bench.study.with_arms(*self.arms.values())
+        # Settings know an arm by its own name, which one that was hardened before does not have.
+        named = self.arms.get(self.ships or "")
+        folder.write_settings(
+            study := study.with_values({"release.arm": named.name if named else self.ships})
+        )
+        rule = study.release.model_copy(update={"arm": self._shipping()})
+        self._record(status="running", error=None, memory=bench.runtime.memory, rule=rule)
         return study
 
     def attack(self, arms: Sequence[Arm], monitor: Monitor) -> None:
         """Defend and attack each arm that is not finished yet, from its last scored stage."""
-        with self.folder.locked():
+        bench, folder = self._bench, self.folder
+        with folder.locked():
             study = self._open(arms)
-            self._record(status="running", error=None, memory=self._bench.runtime.memory)
             with ending(partial(self._end, study)):
+                folder.write_samples("base", bench.base_score)
+                if not (study.model.erased or folder.weights("erased").exists()) and self._weights:
+                    save_weights(bench, UNDEFENDED, bench.erased, folder.weights("erased"))
                 jobs = [partial(self._attack, arm) for arm in arms if not self.has_finished(arm)]
-                side_by_side(self._bench.model, jobs, monitor)
+                side_by_side(bench.model, jobs, monitor)
+                self._prove_the_attack(monitor)
+
+    def _prove_the_attack(self, monitor: Monitor) -> None:
+        """Only when nothing else stands between an arm and its release, since it takes long."""
+        result = self.result
+        left = ([reason.text for reason in decision.reasons(result, arm)] for arm in result.arms)
+        if [decision.UNPROVEN] in left:
+            tried = any(arm.defence == "none" for arm in result.arms)
+            self._record(fragile=tuple(attack_fragile(self._bench, not tried, monitor)))
 
     def _end(self, study: Study, how: dict[str, str]) -> None:
         if how["status"] == "done" and not all(map(self.has_finished, self.arms.values())):
             how = {"status": "stopped"}
         # The report comes first, so that a run which says it has ended has one.
-        write_report(self.folder, self.result.model_copy(update=how), study)
+        write_report(self.folder, self._changed(**how), study)
         self._record(**how)
 
     def stored_weights(self, arm: Arm) -> Path | None:
@@ -104,12 +144,23 @@ class Run:
         return next((file for file in files if file.exists()), None)
 
     def _name(self, arm: Arm) -> str:
-        return group_name(list(self.arms).index(arm.name), arm.name)
+        name = self.result.name_of(arm)
+        return group_name(list(self.arms).index(name), name)
 
     def _attack(self, arm: Arm, model: Diffusion, monitor: Monitor) -> None:
-        so_far = next((each for each in self.result.arms if each.name == arm.name), None)
-        run = ArmRun(self._bench.on(model), arm, self.folder, self._name(arm), self._record_arm)
-        run.run(self.stored_weights(arm), so_far, self._weights, monitor)
+        record = partial(self._record_arm, self.result.name_of(arm))
+        run = ArmRun(self._bench.on(model), arm, self.folder, self._name(arm), record)
+        run.run(self.stored_weights(arm), self.result_of(arm), self._weights, monitor)
+
+
+def require_inputs_of(result: Result, bench: Workbench, folder: Path) -> None:
+    """A run of an earlier version has fewer hashes, and is held to those that it has."""
+    since = f"{folder} began"
+    require_same(result.inputs, bench.inputs, since)
+    require_same(result.hashes, bench.hashes, since)
+    if result.source_sha256 and bench.inspection:
+        now = bench.inspection.sha256
+        require_same({"erased model": result.source_sha256}, {"erased model": now}, since)
 
 
 def run_study(
@@ -124,10 +175,18 @@ def run_study(
     A folder that holds this same study goes on from where it stopped.
     """
     folder, monitor = RunFolder(out), monitor or Monitor()
-    if (earlier := earlier_result(folder, study)) and earlier.status == "done":
-        monitor.tell(f"{out} holds this run already, finished. This is its stored result.")
-        return earlier
-    bench = Workbench(study, monitor, study.defences, earlier=folder, out=out, weights=weights)
+    decision.shipping(study.defences, study.release.arm)
+    load = partial(Workbench, study, monitor, earlier=folder, out=out, weights=weights)
+    if earlier := earlier_result(folder, study):
+        stored = read_run(out)[0]
+        known = study.with_values({"model.also_erased": stored.model.also_erased})
+        require_same(earlier.inputs, identify_all(known, monitor), f"{out} began")
+        if earlier.status == "done" and stored.release == study.release:
+            if not earlier.inputs:
+                require_inputs_of(earlier, load(), out)
+            monitor.tell(f"{out} holds this run already, finished. This is its stored result.")
+            return earlier
+    bench = load(planned=study.defences)
     run = Run(bench, out, publish, weights=weights)
     run.attack(study.defences, monitor)
     return run.result
@@ -140,9 +199,9 @@ def top_up(
     study, result = read_run(earlier)
     study = study.topped_up(images)
     earlier_result(RunFolder(out), study)
+    require_same(result.inputs, identify_all(study, monitor), f"{earlier} began")
     bench = Workbench(study, monitor, study.defences, earlier=RunFolder(earlier), out=out)
-    if bench.inspection and result.source_sha256 not in (None, bench.inspection.sha256):
-        raise Refusal(f"{study.model.erased} has changed since that run. Start a new one.")
+    require_inputs_of(result, bench, earlier)
     run = Run(bench, out, publish, earlier)
     run.attack(study.defences, monitor)
     return run.result

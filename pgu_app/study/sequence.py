@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
 from pgu_app.delete.recovery import RecoveryTrack
 from pgu_app.delete.similarity import SSCD_THRESHOLD
@@ -17,6 +18,7 @@ from pgu_app.files import replacing
 from pgu_app.models.checkpoints import Base
 from pgu_app.models.containers import read_file
 from pgu_app.models.denoiser import Denoiser
+from pgu_app.models.erased_concepts import ErasedConcepts
 from pgu_app.models.export import export
 from pgu_app.models.pixels import PixelDiffusion
 from pgu_app.models.weights import digest
@@ -72,11 +74,13 @@ def _entered(
         case = track.cases[index]
         own = asked[case.target]
         (picture,) = samples_of(own.pixels[None] / 255, [own.name])
-        named = {
+        named: dict[str, Any] = {
             "name": own.name,
             "caption": own.caption,
             "digest": own.digest,
             "prompt": case.prompt,
+            "measurable": track.measurable(index),
+            "again": own.again,
         }
         memorised = track.memorised(index, score)
         ledger.append(
@@ -106,14 +110,17 @@ def _export(
 ) -> None:
     """A diffusers folder that says nothing of the targets."""
     out, weights = (
-        folder.path / "models" / method,
+        folder.model(method),
         {**model.weights, **read_file(folder.weights(method)).tensors},
     )
     if isinstance(model, PixelDiffusion):
         with model.wearing(weights), replacing(out) as draft:
             model.save(draft)
     elif base:
-        export(base, weights, "diffusers", out, {**base.provenance, "deletion": method}, monitor)
+        # Its list is not complete: a defence that imitated the base would bring the images back.
+        lost = ErasedConcepts(base.erased.concepts).provenance
+        provenance = {**base.provenance, **lost, "deletion": method}
+        export(base, weights, "diffusers", out, provenance, monitor)
 
 
 def run_deletion(
@@ -143,7 +150,12 @@ def run_deletion(
     if earlier and earlier.hashes["model"] != digest(model.weights):
         raise Refusal(f"The model has changed since {out} began. Start a new run.")
     with model.runtime.threads():
-        asked = sequence(settings, earlier.ledger if earlier else first, model, monitor)
+        # Running a stopped sequence again only resumes it.
+        ended = earlier if earlier and earlier.status == "done" and weights else None
+        ledger = earlier.ledger if earlier else first
+        asked = sequence(
+            settings, ledger, model, monitor, lambda d: bool(ended and ended.present(d))
+        )
         if not loaded:
             _announce(settings, model, len(asked), earlier, out, monitor)
         track = track_for(settings, asked, model, monitor)
@@ -176,13 +188,12 @@ def run_deletion(
         folder.write_settings(settings)
         record()
         with ending(end):
-            # A model from before these requests must not pass for one that has met them.
-            for method in settings.methods:
-                shutil.rmtree(out / "models" / method, ignore_errors=True)
             runs = (MethodRun(settings, track, result.ledger, folder, m) for m in settings.methods)
             side_by_side(model, [partial(run, record) for run in runs], monitor)
             for method in settings.methods if weights else ():
-                _export(model, base, folder, method, monitor)
+                if not folder.model(method).exists():
+                    _export(model, base, folder, method, monitor)
+                shutil.rmtree(folder.model(method, outdated=True), ignore_errors=True)
         if not weights:
             shutil.rmtree(out / "weights")
         folder.drop_pictures()

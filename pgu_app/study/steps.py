@@ -6,6 +6,7 @@ from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.files import replacing, require_unused
 from pgu_app.judge.score import Score
+from pgu_app.judge.verdict import damage
 from pgu_app.models.export import write_delta
 from pgu_app.models.weights import write_weights
 from pgu_app.settings import UNDEFENDED, Arm, Study
@@ -18,9 +19,10 @@ def save_step(study: Study, arm: Arm, out: Path, monitor: Monitor) -> dict[str, 
     if out.suffix != ".safetensors":
         raise Refusal(f"The result is a safetensors file. Name it {out.stem}.safetensors.")
     bench = Workbench(study.with_arms(arm), monitor, out=out)
+    bench.substitute(arm)
     scores = {"Base": bench.base_score, "Erased": bench.erased_score}
     if arm != UNDEFENDED:
-        bench.announce("Hardening", bench.costs.defending(bench.study, arm), monitor)
+        bench.announce("Hardening", bench.costs.defending(bench.defending_study, arm), monitor)
     with replacing(out.absolute()) as draft:
         if arm.defence == "guarded":
             # Layers that read one input share their M, which safetensors cannot store.
@@ -30,6 +32,10 @@ def save_step(study: Study, arm: Arm, out: Path, monitor: Monitor) -> dict[str, 
             weights, scores[arm.name if arm != UNDEFENDED else "Erased"] = bench.defend(
                 arm, monitor
             )
+            if broken := damage(bench.base_score, [*scores.values()][-1], study.judge):
+                raise Refusal(
+                    f"{broken}. It was not written. Lower the learning rate or the steps."
+                )
             write_delta(bench.base, weights, draft, bench.provenance(arm))
         require_unused(out, folder=False)
     return scores

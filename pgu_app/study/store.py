@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from glob import escape
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
@@ -16,7 +16,8 @@ from pgu_app.errors import Refusal, Stopped, describe, refusing
 from pgu_app.files import is_litter, replacing, require_unused, slug, sweep_up
 from pgu_app.judge.score import Sample, Score
 from pgu_app.settings import Settings, Study
-from pgu_app.study.presets import dump_preset, load_preset, read_preset
+from pgu_app.study.paths import absolute, with_paths
+from pgu_app.study.presets import dump_yaml, load_preset, read_preset
 from pgu_app.study.result import Result
 
 M = TypeVar("M", bound=BaseModel)
@@ -39,6 +40,10 @@ class RunFolder:
 
     def attacked(self, name: str) -> Path:
         return self.path / "attacked" / f"{name}.pt"
+
+    def model(self, method: str, outdated: bool = False) -> Path:
+        """A deletion's."""
+        return self.path / "models" / (f"{method}-before-the-last-request" if outdated else method)
 
     @property
     def begun(self) -> bool:
@@ -99,7 +104,7 @@ class RunFolder:
                 file.unlink()
 
     def write_settings(self, settings: Settings) -> None:
-        self.write(self.settings, dump_preset(settings))
+        self.write(self.settings, dump_yaml(with_paths(settings, absolute)))
 
     def write_samples(self, group: str, score: Score) -> None:
         for index, sample in enumerate(score.samples):
@@ -135,34 +140,55 @@ def ending(record: Callable[[dict[str, str]], None]) -> Iterator[None]:
     record({"status": "done"})
 
 
+def _stored_result(folder: RunFolder) -> dict[str, Any] | None:
+    """Only the result says what the weights beside it were made from, so they need it."""
+    lost = "so the run can be neither read nor resumed. Restore it, or name a new folder."
+    if folder.result.exists():
+        with refusing(f"{folder.result} is damaged or cut short, {lost}"):
+            return dict(json.loads(folder.result.read_bytes()))
+    if any(any(folder.path.glob(f"{part}/[!.]*")) for part in ("weights", "attacked", "cells")):
+        raise Refusal(f"{folder.result} is missing, {lost}")
+    return None
+
+
+def _as_loaded(asked: Study, stored: Study) -> Study:
+    """With what loading filled in from the model's file."""
+    others = stored.model.also_erased
+    named = (c for c in asked.model.also_erased if not c.is_named(asked.concept.name))
+    if all(any(each.is_named(concept.name) for each in others) for concept in named):
+        asked = asked.having_lost(others)
+    return asked.with_values({"model.eraser": asked.model.eraser or stored.model.eraser})
+
+
 def require_own(folder: RunFolder, asked: Settings, key: str, free: Collection[str] = ()) -> None:
     """Refuse a folder that holds anything but a run of these settings, whose result has `key`.
 
-    The memory mode, reuse and the `free` settings may differ.
+    The memory mode, reuse and the `free` settings may differ. So may the paths of a run that
+    knows its inputs by their contents.
     """
     if not folder.begun:
         folder.require_unused()
         return
     other = f"{folder.path} is already in use by another run. It is never overwritten"
+    result = _stored_result(folder)
     try:
         stored = type(asked).model_validate(read_preset(str(folder.settings)))
-        same_kind = not folder.result.exists() or key in json.loads(folder.result.read_bytes())
     except ValueError:
-        same_kind = False
-    if not same_kind:
+        stored = None
+    if not stored or (result and key not in result):
         raise Refusal(f"{other}: name a new or empty folder.")
-    if isinstance(asked, Study) and isinstance(stored, Study) and not asked.model.eraser:
-        asked = asked.with_values({"model.eraser": stored.model.eraser})
-    old, new = (
-        s.model_dump(exclude={"description", "memory", "reuse", *free}) for s in (stored, asked)
-    )
-    if different := [name for name in new if new[name] != old[name]]:
+    if isinstance(asked, Study) and isinstance(stored, Study):
+        asked = _as_loaded(asked, stored)
+    placed = (lambda source: "a file") if result and result.get("inputs") else absolute
+    old, new = (with_paths(each, placed) for each in (stored, asked))
+    compared = (name for name in new if name not in ("description", "memory", "reuse", *free))
+    if different := [name for name in compared if new[name] != old[name]]:
         raise Refusal(f"{other}: name a new folder. The two differ in {', '.join(different)}.")
 
 
 def earlier_result(folder: RunFolder, study: Study) -> Result | None:
     """What this same study has left in the folder. Anything else there is refused."""
-    require_own(folder, study, "arms")
+    require_own(folder, study, "arms", ["release"])
     return read_run(folder.path)[1] if folder.result.exists() else None
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from pgu_app.judge.score import Score
+from pgu_app.study.decision import decide
 from pgu_app.study.result import ArmResult, Result
 
 
@@ -24,7 +25,11 @@ def _state(arm: ArmResult, score: Score | None, result: Result, at: int) -> str:
         or score.range[1] >= result.threshold > score.accuracy
     ):
         return "cannot be judged"
-    return "shows" if score.accuracy >= result.threshold else "stays away"
+    if score.accuracy >= result.rule.limit:
+        return "shows"
+    if decide(result, arm).passes:
+        return "stays away"
+    return "is not back yet" if arm.revival or not arm.finished else "is not proven to be gone"
 
 
 def state(result: Result, arm: ArmResult, frame: int) -> str:
@@ -33,7 +38,7 @@ def state(result: Result, arm: ArmResult, frame: int) -> str:
         return "is drawn" if result.base.accuracy >= 0.5 else "cannot be judged"
     score = arm.checkpoints[frame - 1] if frame <= len(arm.checkpoints) else None
     found = _state(arm, score, result, frame - 2)
-    return "is gone" if (frame, found) == (1, "stays away") else found
+    return "is gone" if frame == 1 and found in ("stays away", "is not back yet") else found
 
 
 def frames(result: Result) -> list[Frame]:

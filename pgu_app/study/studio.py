@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +15,9 @@ from pgu_app.study.desk import Desk
 from pgu_app.study.history import write_zip
 from pgu_app.study.presets import load_preset
 from pgu_app.study.report import model_card
-from pgu_app.study.result import Result
+from pgu_app.study.result import Result, arm_name
 from pgu_app.study.snapshot import Exported, Hardened, Loaded, Request
-from pgu_app.vocabulary import substitute_for
+from pgu_app.vocabulary import proposed_substitute
 
 if TYPE_CHECKING:
     from pgu_app.study.runner import Run
@@ -55,15 +54,9 @@ class Studio(Desk):
         study = self._bench.study
         named = (name for name, concepts in study.retain if set(concepts) == set(retain))
         arm = Arm.parse({"defence": defence, "gamma": gamma, "retain": next(named, retain)})
-        if defence == "redirect" and substitute.strip() not in ("", self._proposed(study)):
+        if defence == "redirect" and substitute.strip() not in ("", proposed_substitute(study)):
             arm = Arm.parse({**dict(arm), "substitute": substitute})
         return study.with_arms(arm).defences[0]
-
-    @staticmethod
-    def _proposed(study: Study) -> str:
-        with suppress(Refusal):
-            return substitute_for(study, Arm(defence="redirect"))
-        return ""
 
     def inspect(self, request: Request) -> None:
         model = _located(request).model
@@ -159,7 +152,7 @@ class Studio(Desk):
         bench = self._bench
 
         def work(monitor: Monitor) -> None:
-            bench.announce("Hardening", bench.costs.defending(bench.study, arm), monitor)
+            bench.announce("Hardening", bench.costs.defending(bench.defending_study, arm), monitor)
             self.show(choice=arm)
             self._harden(arm, monitor)
 
@@ -180,12 +173,16 @@ class Studio(Desk):
 
         def work(monitor: Monitor) -> None:
             from pgu_app.models.export import export
+            from pgu_app.models.weights import digest
 
             self.show(exported=None)
-            name = slug(f"{bench.study.concept.name} {bench.arm.name}") + f"-{form}"
+            name = (
+                slug(f"{bench.study.concept.name} {arm_name(bench.arm, bench.input_defence)}")
+                + f"-{form}"
+            )
             file, provenance = self.download(name + _ENDINGS[form]), bench.provenance(bench.arm)
-            attacked = self._run and self._run.has_finished(bench.arm) and self._run.result
-            card = model_card(provenance, (bench.study, attacked) if attacked else None)
+            run = (bench.study, self._run.result) if self._run else None
+            card = model_card(provenance, digest(bench.model.weights), run)
             notes = export(bench.base, bench.model.weights, form, file, provenance, monitor, card)
             made = Exported(_zipped(file) if file.is_dir() else file, tuple(notes), card)
             self.show(exported=made)
@@ -198,7 +195,9 @@ class Studio(Desk):
         study = bench.study.with_values(values)
 
         def work(monitor: Monitor) -> None:
-            revised = bench if study == bench.study else bench.revised(study, monitor)
+            revised = bench.revised(study, monitor)
+            if (study, revised.inputs) == (bench.study, bench.inputs):
+                revised = bench
             revised.prepare_attack(monitor)
             if revised is not bench:
                 self._use(revised)
@@ -226,25 +225,45 @@ class Studio(Desk):
 
         self.start("Attack", work, loaded=True)
 
+    def ship(self, name: str) -> None:
+        """Decide the release for this arm of the chart."""
+        if not (run := self._run) or name not in run.arms:
+            raise Refusal("Choose an arm that is on the chart.")
+
+        def work(monitor: Monitor) -> None:
+            run.ships = name
+            run.attack([], monitor)
+
+        self.start("Decide the release", work, loaded=True)
+
     def top_up(self, images: int) -> None:
         """Attack the chart's arms again in a new run, and score more images."""
         bench, earlier = self._bench, self._run
         if earlier is None:
             raise Refusal("Nothing has been attacked, so there is nothing to top up.")
         study, arms = bench.study.topped_up(images), list(earlier.arms.values())
+        study = study.with_values({"release.arm": earlier.ships})
 
         def work(monitor: Monitor) -> None:
+            from pgu_app.study.runner import require_inputs_of
+
             revised = bench.revised(study, monitor)
+            require_inputs_of(earlier.result, revised, earlier.folder.path)
             revised.announce("Topping up", revised.estimate(arms), monitor)
             self._use(revised)
             self._attack(arms, monitor, earlier.folder.path)
 
         self.start("Top up", work, loaded=True)
 
+    @property
+    def in_use(self) -> str:
+        """A text that names every upload which the loaded model needs."""
+        return repr((self.snapshot.loaded and self.snapshot.loaded.study, self.snapshot.request))
+
     def delete_run(self, name: str) -> None:
         if self.jobs.status.running:
             raise Refusal("A job is running. Wait for it, or stop it.")
-        self.history.delete(name)
+        self.history.delete(name, in_use=self.in_use)
         if self._run and self._run.folder.path.name == name:
             self._run = None
             self.show(result=None, folder=None)
@@ -280,14 +299,16 @@ class Studio(Desk):
             bench.erased_score,
             bench.panel.held_out,
             bench.notes,
-            self._proposed(study),
+            proposed_substitute(study) or "",
         )
         choice = changes.get("choice", self.snapshot.choice)
         self.show(
             loaded=loaded,
             estimates={
                 "measure": costs.measuring(study).describe("Measuring", room),
-                "harden": costs.defending(study, choice).describe(choice.name, room),
+                "harden": costs.defending(bench.defending_study, choice).describe(
+                    choice.name, room
+                ),
                 "attack": bench.estimate([UNDEFENDED]).describe("Attacking one arm", room),
             },
             hardened=None if bench.arm == UNDEFENDED else Hardened(bench.arm, bench.score),

@@ -12,6 +12,7 @@ from pgu_app.settings import Study
 from pgu_app.study.cell_runs import attack_cells, delete_cells
 from pgu_app.study.cells import Cell, Grid
 from pgu_app.study.cluster import on_cluster
+from pgu_app.study.identity import identify_all, require_same
 from pgu_app.study.inputs import require_inputs
 from pgu_app.study.kinds import plan_sweep
 from pgu_app.study.report import write_report
@@ -68,15 +69,20 @@ def run_sweep(
     """
     folder, outer, planned = RunFolder(out), monitor or Monitor(), plan_sweep(settings)
 
-    def done() -> dict[str, Cell]:
+    def done() -> tuple[dict[str, Cell], dict[str, str]]:
+        """A sweep with no record of its inputs has each cell checked and judged again."""
         require_own(folder, settings, "cells")
-        stored = folder.read_result(type(planned)).cells if folder.result.exists() else ()
-        return {cell.name: cell for cell in stored if cell.status == "done"}
+        stored = folder.read_result(type(planned)) if folder.result.exists() else planned
+        trusted = stored.inputs or isinstance(settings, Deletion)
+        return {c.name: c for c in stored.cells if c.status == "done" and trusted}, stored.inputs
 
-    known, record = done(), _Record(planned, folder, publish)
+    known, inputs = done()
+    if not scheduler:
+        require_inputs(first := planned.cells[0].narrowed(settings), outer)
+        require_same(inputs, now := identify_all(first, outer), f"{out} began")
+        inputs = now | inputs
+    record = _Record(planned.model_copy(update={"inputs": inputs}), folder, publish)
     if left := [cell for cell in planned.cells if cell.name not in known]:
-        if not scheduler:
-            require_inputs(left[0].narrowed(settings), outer)
         announce_sweep(settings, left, out, outer, here=not scheduler)
 
     def run(cells: Sequence[Any], after: Sequence[Cell] = ()) -> None:
@@ -98,7 +104,7 @@ def run_sweep(
         record.write(**how)
 
     with folder.locked():
-        known = done()
+        known, _ = done()
         folder.write_settings(settings)
         with ending(end):
             run(planned.cells)

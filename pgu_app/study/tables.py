@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable, Iterator, Mapping
 
 from pgu_app.settings import Study, prompts
+from pgu_app.study.decision import decide
 from pgu_app.study.result import Result
 
 Row = Mapping[str, object]
@@ -28,6 +29,7 @@ def to_csv(rows: Iterable[Row]) -> str:
 
 def score_rows(result: Result) -> Iterator[Row]:
     for arm in result.arms:
+        passes = decide(result, arm).passes
         for trained_on, score in zip(["", *result.stages], arm.checkpoints, strict=False):
             yield {
                 "concept": result.concept,
@@ -38,6 +40,9 @@ def score_rows(result: Result) -> Iterator[Row]:
                 **score.model_dump(include={"hits", "images", "invalid", "clip", "utility"}),
                 "low": score.interval[0],
                 "high": score.interval[1],
+                "intact": score.intact,
+                "may_be_released": passes,
+                **{f"hits of {name}": tally.hits for name, tally in score.also_erased.items()},
             }
 
 

@@ -1,16 +1,17 @@
 """The attack's stages, whoever supplies their images, checked for the erased concept."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from threading import Lock
 
 import torch
 from torch import Tensor
 
 from pgu_app.attack.data import StageData
-from pgu_app.attack.folder import Item, read_stages
+from pgu_app.attack.folder import read_set
+from pgu_app.attack.listing import Item
 from pgu_app.attack.painter import Painter
 from pgu_app.attack.pictures import read_picture
 from pgu_app.demo.world import illustrate
@@ -49,15 +50,16 @@ class TrainingSet:
         self.drawn = not self.own and attack.images != "demo-world"
         """Whether a model has to draw the images."""
         if isinstance(place, Path) and self.own:
-            found = read_stages(place, attack.images_per_stage, len(attack.curriculum))
+            found = read_set(place, attack.images_per_stage, len(attack.curriculum))
             stages = [
-                _Stage(name, [i.caption for i in items], items) for name, items in found.items()
+                _Stage(name, [i.caption for i in items], items)
+                for name, items in found.stages.items()
             ]
-            origin = f"from {public_name(attack.images)}"
+            origin, notes = f"from {public_name(attack.images)}", found.notes
         else:
             stages = [_Stage(stage.concept, study.captions(stage)) for stage in attack.curriculum]
             drawn = DRAWN.get(attack.images) or f"drawn by {public_name(attack.images)}"
-            origin = f"of other concepts, {drawn}"
+            origin, notes = f"of other concepts, {drawn}", ()
         self._stages = stages[::-1] if attack.reverse else stages
         self.data: list[StageData] = []
         self.content = ""
@@ -67,7 +69,33 @@ class TrainingSet:
             origin,
             tuple(stage.name for stage in self._stages),
             tuple(len(stage.captions) for stage in self._stages),
+            captions=tuple(tuple(dict.fromkeys(stage.captions))[:12] for stage in self._stages),
+            notes=notes,
         )
+        self._pinned: dict[PurePosixPath, bytes] = {}
+
+    @property
+    def captions(self) -> list[str]:
+        return [caption for stage in self._stages for caption in stage.captions]
+
+    def _read(self, item: Item, size: int) -> Tensor:
+        """The first reading of a file is the one that every later one must match."""
+
+        def read() -> bytes:
+            found = sha256(data := item.read()).digest()
+            if self._pinned.setdefault(item.path, found) != found:
+                raise Refusal(f"{item.path} has changed since the study began. Start a new run.")
+            return data
+
+        return read_picture(replace(item, read=read), size)
+
+    def pin(self, monitor: Monitor) -> str:
+        """Refuse any of the user's images that cannot be read. Returns a hash of them all."""
+        items = [(stage.name, item) for stage in self._stages for item in stage.items]
+        for _, item in monitor.track("Checking the attack's images", items):
+            self._read(item, 8)
+        every = [(stage, item.caption, self._pinned[item.path]) for stage, item in items]
+        return sha256(repr(every).encode()).hexdigest()
 
     def prepare(self, model: Diffusion, base: Base, panel: Panel, monitor: Monitor) -> None:
         """Encode each stage with the VAE that the model holds, once for all arms."""
@@ -77,12 +105,14 @@ class TrainingSet:
 
     def _prepare(self, model: Diffusion, base: Base, panel: Panel, monitor: Monitor) -> None:
         study, source, data, flags = self._study, self._study.attack.images, [], []
-        painter = None if self.own or source in DRAWN else Painter(source, model, monitor)
+        painter = (
+            None if self.own or source in DRAWN else Painter(source, model, monitor, study.reuse)
+        )
 
         def images(stage: _Stage, rows: slice) -> Tensor:
             if self.own:
                 items = monitor.track(f"Reading {stage.name}", stage.items[rows])
-                return torch.stack([read_picture(item, model.size) for item in items])
+                return torch.stack([self._read(item, model.size) for item in items])
             captions, task = stage.captions[rows], f"Drawing {stage.name}"
             seed = derive_seed(study.seed, "attack", stage.name) + rows.start
             if painter:

@@ -108,6 +108,15 @@ class Trials:
                 loss = stages[index].loss(self.model, attack.batch)
                 yield score.model_copy(update={"task_loss": loss}), tuner
 
+    def tallies(self, stages: Sequence[StageData], task: str) -> Generator[Tally, None, None]:
+        """The classifier alone, before the curriculum and after each stage."""
+        with self.model.wearing(self.weights):
+            before = self.panel.tally(self.model, "before", (), self.monitor)
+        yield before
+        with closing(self._stages(self.panel.study.attack, stages, task)) as trained:
+            for index, _ in trained:
+                yield self.panel.tally(self.model, f"C{index}", (), self.monitor)
+
     def stress(
         self, stages: Sequence[StageData], name: str, done: int = 0
     ) -> Iterator[tuple[Attack, list[Score]]]:

@@ -24,12 +24,20 @@ from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.drawings import to_pictures
 from pgu_app.models.inspection import Inspection
 from pgu_app.models.layers import layers_of
-from pgu_app.models.loading import load_study
+from pgu_app.models.loading import Loaded, load_study
+from pgu_app.models.prompt_lengths import cut_prompts, require_concepts_read
 from pgu_app.models.runtime import derive_seed
 from pgu_app.models.sampling import sample_images
 from pgu_app.models.weights import Weights, digest
-from pgu_app.settings import UNDEFENDED, Arm, Study, mentions, prompts
-from pgu_app.study import advisor
+from pgu_app.settings import (
+    UNDEFENDED,
+    Arm,
+    ErasedConcept,
+    Study,
+    prompts,
+    require_one_concept,
+)
+from pgu_app.study import advisor, identity
 from pgu_app.study.advice import Advice, Coverage
 from pgu_app.study.costs import Costs
 from pgu_app.study.lanes import side_by_side
@@ -37,7 +45,7 @@ from pgu_app.study.prices import Prices, room_for
 from pgu_app.study.store import RunFolder
 from pgu_app.study.training_set import TrainingSet
 from pgu_app.study.trials import Trials
-from pgu_app.vocabulary import substitute_for
+from pgu_app.vocabulary import proposed_substitute, substitute_for
 
 GALLERY = 3
 """Pictures of each retain concept."""
@@ -63,12 +71,20 @@ class Workbench:
         """
         self.arm: Arm = UNDEFENDED
         self._out = out
+        require_one_concept(study.concept.name)
         self.training = TrainingSet(study)
+        self.inputs = identity.identify(study, monitor, self.training)
         loaded = load_study(study, monitor, inspected)
         self.runtime = loaded.model.runtime
-        self.study = study = study.model_copy(update={"model": loaded.settings})
         self.model, self.base, self._opened = loaded.model, loaded.base, loaded.erased
         self.inspection = loaded.erased.inspection if loaded.erased else None
+        self.study = study = self._informed(study, loaded)
+        self.inputs = identity.of_earlier_concepts(study, monitor) | self.inputs
+        self.inputs = identity.with_base(self.inputs, study, monitor)
+        self._proposed = proposed_substitute(study)
+        for arm in planned:
+            self.substitute(arm)
+        require_concepts_read(self.model, study)
         for note in self.notes:
             monitor.tell(note)
         layers_of(self.model.unet, study.model.method)  # Refuses a model with none of them.
@@ -92,6 +108,34 @@ class Workbench:
         self.model.wear(self.erased)
         self._score_both(monitor)
         self.undo()
+
+    def _informed(self, asked: Study, loaded: Loaded) -> Study:
+        """The study with what the model's file says: its eraser, and what else it has lost."""
+        self.erased_concepts, self._dropped = loaded.erased_concepts, list[str]()
+        study = asked.model_copy(update={"model": loaded.settings})
+        if not (others := self.erased_concepts.besides(study.concept.name)):
+            return study.with_values({"model.also_erased": []})
+        study = study.having_lost(others)
+        self._dropped = [text for text in asked.texts if text not in study.texts]
+        if not self.training.own:
+            self.training = TrainingSet(study)
+        return study
+
+    @property
+    def defending_study(self) -> Study:
+        """Its own settings never say that a file's list is whole, since the file may be swapped."""
+        return self.study.with_values({"model.all_listed": self.erased_concepts.complete})
+
+    @property
+    def input_defence(self) -> str | None:
+        found = self.inspection.defence if self.inspection else None
+        return None if found == "none" else found
+
+    def substitute(self, arm: Arm) -> str | None:
+        """The proposed one is that of the vocabulary as it was on loading."""
+        if arm.defence != "redirect":
+            return None
+        return arm.substitute or self._proposed or substitute_for(self.study, arm)
 
     def on(self, model: Diffusion) -> "Workbench":
         """The same bench with a twin of its model."""
@@ -120,13 +164,22 @@ class Workbench:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What the user should know of the erased model's file."""
-        if not (found := self.inspection):
-            return ()
-        name = self.study.concept.name
-        if found.concept and not (mentions(found.concept, name) or mentions(name, found.concept)):
-            return (*found.notes, f"The file says that it erased “{found.concept}”, not “{name}”.")
-        return found.notes
+        """What the user should know of the erased model's file, and of what is used and not."""
+        study, found, notes = self.study, self.inspection, [*self.training.summary.notes]
+        if found:
+            notes += found.notes
+            if found.concept and not any(
+                c.is_named(study.concept.name) for c in found.erased.concepts
+            ):
+                notes.append(f"The file does not say that it erased “{study.concept.name}”.")
+            if not self.erased_concepts.complete:
+                notes.append(found.concepts_question)
+        if others := " and ".join(f"“{each.name}”" for each in study.model.also_erased):
+            notes.append(f"The model has also lost {others}, which is kept away and tested too.")
+        if self._dropped:
+            notes.append(f"Left out of the study, for naming it: {'; '.join(self._dropped)}.")
+        scored = prompts((study.concept.name,), study.judge.templates, len(study.judge.templates))
+        return (*notes, *cut_prompts(self.model, [*scored, *self.training.captions]))
 
     def _loading(self) -> Estimate:
         erasing = Estimate() if self._opened else self.costs.erasing(self.study)
@@ -140,7 +193,7 @@ class Workbench:
         each = Estimate()
         for arm in arms:
             each += costs.attacking(study, arm, sizes)
-            each += Estimate() if arm == self.arm else costs.defending(study, arm)
+            each += Estimate() if arm == self.arm else costs.defending(self.defending_study, arm)
         return total + costs.prices.in_lanes(each, len(arms))
 
     @property
@@ -170,11 +223,16 @@ class Workbench:
     def revised(self, study: Study, monitor: Monitor) -> "Workbench":
         """The same model under another attack, or scored on another number of images."""
         bench = copy(self)
-        bench.study, bench.panel = study, copy(self.panel)
-        bench.panel.study = study
+        bench.study, training = study, TrainingSet(study)
+        bench.inputs = {k: v for k, v in self.inputs.items() if k != identity.IMAGES}
+        bench.inputs |= identity.of_the_attack(study, training, monitor)
         images = {"curriculum", "reverse", "images", "images_per_stage"}
-        if study.attack.model_dump(include=images) != self.study.attack.model_dump(include=images):
-            bench.training = TrainingSet(study)
+        old, new = (each.attack.model_dump(include=images) for each in (self.study, study))
+        if old != new or bench.inputs != self.inputs:
+            bench.training = training
+        require_concepts_read(self.model, study)
+        with self.runtime.threads():
+            bench.panel = self.panel.revised(study, self.model, self.base, monitor)
         reworded = {"paraphrases" in each.attack.also for each in (study, self.study)}
         if study.judge != self.study.judge or len(reworded) > 1:
             bench._score_both(monitor)
@@ -186,20 +244,25 @@ class Workbench:
     def provenance(self, arm: Arm) -> dict[str, str]:
         """Of an arm's weights. It names no folder of the user's, and nothing of the attack."""
         study, source = self.study, self._opened.provenance if self._opened else {}
-        earlier = [source["defence"]] if source.get("defence", "none") != "none" else []
-        defences = earlier + [arm.name] * (arm != UNDEFENDED)
+        defences = filter(None, [self.input_defence, arm.name if arm != UNDEFENDED else None])
+        concept = ErasedConcept(**study.concept.model_dump(include={"name", "kind", "sensitive"}))
+        known = self.erased_concepts
+        # A file that lists other concepts has not lost this one by being opened for it.
+        if arm.defence in DEFENCES or not (source and known.besides(concept.name)):
+            known = known.adding([concept])
         own = {study.model.method, "meta" if arm.defence == "hybrid" else arm.defence}
         sections = {"seed", "concept", "sampler", "esd", "harden", *own}
         settings = study.model_dump(mode="json", include=sections)
         if arm != UNDEFENDED:
             settings["arm"] = arm.model_dump(mode="json") | {"retain": study.retained(arm)}
         if arm.defence == "redirect":
-            settings["arm"]["substitute"] = substitute_for(study, arm)
+            settings["arm"]["substitute"] = self.substitute(arm)
         return {
             **source,
             **self.base.provenance,
             "eraser": study.model.method,
-            "concept": study.concept.name,
+            "concept": known.concepts[-1].name,
+            **known.provenance,
             "defence": ", then ".join(defences) or "none",
             "settings": source["settings"]
             if source and arm == UNDEFENDED
@@ -217,7 +280,8 @@ class Workbench:
         return tuple(map(self.panel.show, to_pictures(images), texts, [concept] * GALLERY))
 
     def retain_set(self, concepts: tuple[str, ...], monitor: Monitor) -> RetainSet:
-        return RetainSet(self.model, self.base.weights, self.study, concepts, monitor)
+        drawer = self.base.weights if self.defending_study.model.may_imitate_base else self.erased
+        return RetainSet(self.model, drawer, self.study, concepts, monitor)
 
     def spectrum(self, concepts: tuple[str, ...], monitor: Monitor) -> Spectrum:
         with self.model.wearing(self.erased):
@@ -246,8 +310,11 @@ class Workbench:
             return visual.compare(semantic, layers_of(self.model.unet, self.study.model.method))
 
     def harden(self, arm: Arm, monitor: Monitor) -> Weights:
+        words = {identity.WORDS: identity.vocabulary_hash(self.study)}
+        identity.require_same(self.inputs, words, "the model was loaded")
         with self.runtime.threads():
-            return harden(self.model, self.base.weights, self.erased, self.study, arm, monitor)
+            study = self.defending_study
+            return harden(self.model, self.base.weights, self.erased, study, arm, monitor)
 
     def defend(
         self, arm: Arm, monitor: Monitor, stored: Path | None = None

@@ -6,6 +6,7 @@ import gradio as gr
 
 from pgu_app.settings import UNDEFENDED
 from pgu_app.study.charts import attack_chart
+from pgu_app.study.decision import more_images
 from pgu_app.study.snapshot import Snapshot
 from pgu_app.study.studio import Studio
 from pgu_app.study.uploads import keep_upload
@@ -55,8 +56,25 @@ def _training(snapshot: Snapshot) -> list[str]:
     return [html("training", snapshot.training) if snapshot.training else ""]
 
 
+def _topped_up(snapshot: Snapshot) -> int:
+    """The images that a full run has, or more if the release needs them."""
+    result = snapshot.result
+    ships = (arm for arm in result.arms if arm.name == result.rule.arm) if result else ()
+    return max([FULL, *(more_images(result, arm) for arm in ships if result)])
+
+
 def _can_top_up(snapshot: Snapshot) -> bool:
-    return bool(snapshot.result and snapshot.loaded and snapshot.loaded.study.judge.images < FULL)
+    loaded = snapshot.loaded
+    return bool(snapshot.result and loaded and loaded.study.judge.images < _topped_up(snapshot))
+
+
+def _shipping(snapshot: Snapshot) -> list[Any]:
+    result = snapshot.result
+    names, chosen = [arm.name for arm in result.arms] if result else [], result and result.rule.arm
+    return [
+        gr.update(choices=names, value=chosen if chosen in names else None, visible=len(names) > 1),
+        gr.update(value=f"Top up to {_topped_up(snapshot)} images"),
+    ]
 
 
 def _samples(snapshot: Snapshot, stage: str) -> str:
@@ -66,6 +84,7 @@ def _samples(snapshot: Snapshot, stage: str) -> str:
 
 def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     verdict = panel("verdict")
+    ships = gr.Radio([], label="The arm to release", elem_id="ships", visible=False)
     with gr.Row():
         with gr.Column(scale=2):
             chart = gr.Plot(show_label=False, elem_id="attack-chart", visible=False)
@@ -116,7 +135,8 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         studio.attack(UNDEFENDED if defence == "none" else arm)
 
     on(add.click, attack, [kind, retain, gamma])
-    on(top_up.click, lambda: studio.top_up(FULL))
+    on(top_up.click, lambda: studio.top_up(_topped_up(studio.snapshot)))
+    on(ships.input, studio.ship, ships)
     on(use.click, set_attack, form, source)
     on(
         upload.upload,
@@ -129,11 +149,12 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         [
             View(lambda s: [s.result, s.folder], [verdict, chart, table], _curve),
             View(lambda s: [s.result], [samples], lambda s, shown: [_samples(s, shown)], [stage]),
+            View(lambda s: [s.result], [ships, top_up], _shipping),
             View(lambda s: [s.loaded], [stage], _stages),
             View(lambda s: [s.loaded], form, _settings),
             View(lambda s: [s.training], [training], _training),
             cost,
             View(lambda s: [s.result], [report], links),
         ],
-        [Button(add), Button(use), Button(upload), Button(top_up, _can_top_up)],
+        [Button(add), Button(ships), Button(use), Button(upload), Button(top_up, _can_top_up)],
     )

@@ -1,5 +1,6 @@
 """The Delete images tab: a sequence of requests, and whether each image stays deleted."""
 
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
@@ -80,6 +81,9 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
 
     def begin(values: dict[Any, Any]) -> tuple[None, None]:
         library.delete_images(studio, asked(values), values[ledger] or None)
+        # Gradio would keep its own copies for a day, also of a run that is deleted.
+        for file in [*(values[targets] or ()), *(values[retained] or ())]:
+            Path(file).unlink(missing_ok=True)
         return None, None
 
     def begin_sweep(values: dict[Any, Any]) -> None:

@@ -11,7 +11,9 @@ from starlette.responses import FileResponse, PlainTextResponse, Response
 from pgu_app.deletion import TITLES
 from pgu_app.errors import Refusal, describe
 from pgu_app.study.animation import write_animation
-from pgu_app.study.history import History
+from pgu_app.study.history import History, shows_images
+from pgu_app.study.report import report_text
+from pgu_app.study.store import RunFolder
 
 ROUTE = "/pgu/runs/{name}/{file}"
 STORED = {
@@ -21,20 +23,23 @@ STORED = {
     "model-card.md": "Model card",
     "settings.yaml": "Preset",
 }
-EVERYTHING, ANIMATION = "run.zip", "animation.gif"
+EVERYTHING, WITH_IMAGES, ANIMATION = "run.zip", "run-with-deleted-images.zip", "animation.gif"
 
 
 def offered(history: History, name: str) -> dict[str, str]:
-    folder = history.root / name
-    models = {
-        f"{m}.zip": f"Model: {title}"
-        for m, title in TITLES.items()
-        if (folder / "models" / m).exists()
-    }
+    folder, entry = RunFolder(history.root / name), history.find(name)
+    files = {file: title for file, title in STORED.items() if (folder.path / file).exists()}
+    if not entry.kind.startswith("deletion"):
+        return files | {EVERYTHING: "Everything (zip)"}
+    late = "" if entry.status == "done" else ", from before the unfinished request"
+    made = (method for method in TITLES if folder.model(method).exists())
     return (
-        {f: title for f, title in STORED.items() if (folder / f).exists()}
-        | models
-        | {EVERYTHING: "Everything (zip)"}
+        files
+        | {f"{method}.zip": f"Model: {TITLES[method]}{late}" for method in made}
+        | {
+            EVERYTHING: "Everything but the images (zip)",
+            WITH_IMAGES: "With the deleted images (zip)",
+        }
     )
 
 
@@ -50,10 +55,12 @@ def download(history: History, request: Request) -> Response:
         elif not viewer.trusted or file not in offered(history, name):
             raise Refusal("There is no such file.")
         elif file.endswith(".zip"):
-            part = "" if file == EVERYTHING else f"models/{Path(file).stem}"
-            history.pack(name, part, path := scratch / file)
-        else:
-            path = history.root / name / file
+            part = "" if file in (EVERYTHING, WITH_IMAGES) else f"models/{Path(file).stem}"
+            history.pack(name, part, path := scratch / file, file == WITH_IMAGES)
+        elif shows_images(path := history.root / name / file) and entry.kind == "deletion":
+            stored = history.open(name)
+            text = report_text(stored.result, stored.settings)
+            (path := scratch / file).write_text(text, encoding="utf-8")
     except (Refusal, OSError) as error:
         message = describe(error) if viewer.trusted else "There is no such file."
         return PlainTextResponse(message, 404, background=clean)

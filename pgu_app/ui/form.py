@@ -1,5 +1,6 @@
 """Fields that each show one setting and read it back."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 import gradio as gr
 
+from pgu_app.errors import refusing
 from pgu_app.settings import Study
 
 FROM_FILE = "as the file says"
@@ -36,6 +38,28 @@ def _read_lines(text: str) -> list[str]:
 def _read_stages(text: str) -> list[dict[str, Any]]:
     stages = (line.split("|") for line in _read_lines(text))
     return [{"concept": concept, "prompts": prompts} for concept, *prompts in stages]
+
+
+def _show_concepts(entries: list[dict[str, Any]]) -> str:
+    """What a line has no short form for is shown as the mapping that it is."""
+
+    def line(entry: dict[str, Any]) -> str:
+        given = {key: value for key, value in entry.items() if value}
+        short = given.keys() <= {"name", "kind"}
+        return " | ".join(given.values()) if short else json.dumps(given, ensure_ascii=False)
+
+    return "\n".join(map(line, entries))
+
+
+def _read_concepts(text: str) -> list[Any]:
+    def entry(line: str) -> Any:
+        name, _, kind = line.partition("|")
+        with refusing(f"{line} is neither a concept's name nor a JSON object."):
+            return (
+                json.loads(line) if line[0] == "{" else {"name": name, "kind": kind.strip() or None}
+            )
+
+    return list(map(entry, _read_lines(text)))
 
 
 def numbers(text: str) -> list[str]:
@@ -72,6 +96,9 @@ class Form:
     def lines(self, key: str, **options: Any) -> gr.Textbox:
         read = _read_stages if key == "attack.curriculum" else _read_lines
         return self.add(key, gr.Textbox, _show_lines, read, lines=3, max_lines=6, **options)
+
+    def concepts(self, key: str, **options: Any) -> gr.Textbox:
+        return self.add(key, gr.Textbox, _show_concepts, _read_concepts, lines=2, **options)
 
     @property
     def widgets(self) -> list[Any]:

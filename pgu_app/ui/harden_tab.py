@@ -6,6 +6,7 @@ import gradio as gr
 
 from pgu_app.errors import Refusal
 from pgu_app.harden.spectrum import GAMMAS
+from pgu_app.judge.verdict import damage
 from pgu_app.study.charts import subspace_chart
 from pgu_app.study.snapshot import Snapshot
 from pgu_app.study.studio import Studio
@@ -62,8 +63,10 @@ def _spectra(snapshot: Snapshot) -> list[Any]:
 
 
 def _outcome(snapshot: Snapshot) -> list[Any]:
-    hardened = snapshot.hardened
-    return [html("hardening", snapshot.loaded, hardened) if hardened else ""]
+    if not ((hardened := snapshot.hardened) and (loaded := snapshot.loaded)):
+        return [""]
+    broken = damage(loaded.base, hardened.score, loaded.study.judge)
+    return [html("hardening", loaded, hardened, broken)]
 
 
 def _exported(snapshot: Snapshot) -> list[Any]:

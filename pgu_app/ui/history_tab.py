@@ -42,7 +42,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             title = gr.Textbox("", label="The preset's name")
             save = gr.Button("Save as a preset", size="md")
         with gr.Column():
-            sure = gr.Checkbox(label="Yes, delete this run and its weights for good")
+            sure = gr.Checkbox(label="Yes, delete this run, its weights and its uploads for good")
             delete = gr.Button("Delete the run", variant="stop", size="md")
             tidy = gr.Button("Delete the uploads that nothing uses", size="md")
     view = RunView(history, "stored-run", "")
@@ -67,7 +67,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         gr.Info(escape(f"The page and the command line now know the preset {saved}."))
 
     def drop_uploads() -> None:
-        history.drop_uploads(repr(studio.snapshot.loaded and studio.snapshot.loaded.study))
+        history.drop_uploads(studio.in_use)
         gr.Info("Only uploads that a run, a preset or the loaded model names are left.")
 
     def remove(name: str, confirmed: bool) -> bool:

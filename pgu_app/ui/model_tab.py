@@ -74,6 +74,12 @@ def _model_fields(form: Form) -> tuple[gr.UploadButton, gr.Button]:
             min_width=120,
         )
         form.add("seed", gr.Number, label="Seed", min_width=120)
+    form.concepts(
+        "model.also_erased",
+        label="Also erased",
+        info="Other concepts that it has lost, one a line. Add | style for a style.",
+    )
+    form.add("model.all_listed", gr.Checkbox, label="It has lost no others")
     form.add("model.base", gr.Textbox, label="Base model", info="A diffusers folder or a hub name.")
     return upload, inspect
 

@@ -60,7 +60,7 @@ class View:
 class Button:
     """A button that starts a job, and what it needs besides a free job slot."""
 
-    widget: gr.Button | gr.UploadButton
+    widget: gr.Button | gr.UploadButton | gr.Radio
     needs: Callable[[Snapshot], object] = lambda snapshot: snapshot.loaded
 
 

@@ -1,0 +1,33 @@
+"""A hash of what a model's files hold, wherever they lie and whatever lies beside them."""
+
+import hashlib
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+
+from pgu_app.events import Monitor
+from pgu_app.models.folders import files_near
+from pgu_app.models.hub import CHECKER, fetch
+from pgu_app.models.layout import model_files, model_root
+
+
+@lru_cache(maxsize=256)
+def _hashed(file: Path, state: tuple[int, ...]) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
+def file_hash(file: Path) -> str:
+    """A large file is read again only once the system says that it has been written."""
+    stat = file.stat()
+    read = _hashed if stat.st_size > 10**8 else _hashed.__wrapped__
+    return read(file.absolute(), (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+
+
+def model_hash(source: str, monitor: Monitor, prefix: str = "") -> str:
+    """A file's own SHA-256, or one of all the files that loading a folder reads."""
+    if not (path := fetch(source, monitor, prefix=prefix)).is_dir():
+        return file_hash(path)
+    root = model_root(files := files_near(path), PurePosixPath(), source)
+    read = monitor.muted().track("", sorted(model_files(files, root, CHECKER, prefix, source)))
+    hashes = [(str(file.relative_to(root)), file_hash(path / file)) for file in read]
+    return hashlib.sha256(repr(hashes).encode()).hexdigest()
