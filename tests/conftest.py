@@ -8,9 +8,9 @@ import torch
 from diffusers import AutoencoderKL, PNDMScheduler, StableDiffusionPipeline, UNet2DConditionModel
 from hypothesis import settings
 from playwright.sync_api import expect, sync_playwright
-from transformers import CLIPTextConfig, CLIPTextModel
+from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
-from pgu_app.demo.tokenizer import CONTEXT, build_tokenizer
+from pgu_app.demo.tokenizer import CONTEXT
 from pgu_app.sources import locate
 from pgu_app.study.studio import Studio
 from pgu_app.ui.page import serve
@@ -39,7 +39,7 @@ def machine(tmp_path_factory):
 def save_tiny_pipeline(folder, prediction_type):
     """Random weights in Stable Diffusion 1.x's own classes, noise schedule and scheduler."""
     torch.manual_seed(0)
-    tokenizer = build_tokenizer(["a photo of golf ball pearl egg"])
+    tokenizer = CLIPTokenizer.from_pretrained(locate(DEMO) / "tokenizer")
     text = CLIPTextConfig(
         vocab_size=len(tokenizer),
         hidden_size=16,

@@ -125,7 +125,8 @@ def test_a_score_is_the_judges_reading_of_its_own_pictures():
     study = quick_study(
         {"judge.images": 6, "judge.utility": ["egg", "apple"], "judge.utility_images": 6}
     )
-    panel, model = Panel(study, Runtime.pick("cpu"), Monitor()), load(study).model
+    panel, loaded = Panel(study, Runtime.pick("cpu"), Monitor()), load(study)
+    panel.prepare(model := loaded.model, loaded.base, Monitor())
     score = panel.score(model, "base", "", Monitor())
     cosines = [
         (panel.clip.images([s.image], Monitor()) @ panel.clip.texts([s.prompt]).T).item()

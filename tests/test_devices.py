@@ -8,12 +8,14 @@ import torch
 from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor
 
 from pgu_app.delete.methods import METHODS
+from pgu_app.erase.methods import erase
 from pgu_app.events import Monitor
 from pgu_app.harden.defences import DEFENCES
 from pgu_app.judge.panel import Panel
 from pgu_app.models.checkpoints import open_checkpoint
 from pgu_app.models.containers import read_file
 from pgu_app.models.export import export
+from pgu_app.models.loading import load_study
 from pgu_app.models.weights import changed
 from pgu_app.settings import Arm
 from pgu_app.study.requests import load_model
@@ -40,10 +42,18 @@ def setup(request):
     assert card.operations
 
 
+def erased_with(eraser, **values):
+    study = quick_study(TINY | values | {"model.erased": None, "model.eraser": eraser})
+    loaded = load_study(study, Monitor())
+    return erase(loaded.model, loaded.base.weights, study, Monitor()), loaded.base.weights
+
+
+erased_on_the_cpu = cache(erased_with)
+
+
 @cache
-def on_the_cpu(eraser=None):
-    erasing = {"model.erased": None, "model.eraser": eraser} if eraser else {}
-    return Workbench(quick_study(TINY | erasing), Monitor())
+def on_the_cpu():
+    return Workbench(quick_study(TINY), Monitor())
 
 
 @cache
@@ -66,12 +76,8 @@ def assert_moved_alike(profile, ours, expected, start):
 
 @pytest.mark.parametrize("eraser", ["esd-u", "esd-x", "uce", "rece", "receler"])
 def test_each_eraser(setup, eraser):
-    erasing = {"model.erased": None, "model.eraser": eraser}
-    ours, expected = (
-        Workbench(quick_study(TINY | setup[1] | erasing), Monitor()),
-        on_the_cpu(eraser),
-    )
-    assert_moved_alike(setup[0], ours.erased, expected.erased, expected.base.weights)
+    ours, _ = erased_with(eraser, **setup[1])
+    assert_moved_alike(setup[0], ours, *erased_on_the_cpu(eraser))
 
 
 @pytest.mark.parametrize("defence", DEFENCES)
@@ -161,7 +167,7 @@ def test_each_export(bench, tmp_path, form):
 @pytest.fixture(scope="module")
 def deleted_on_the_cpu(tmp_path_factory):
     folder = tmp_path_factory.mktemp("deletion")
-    values = {"methods": list(METHODS), "training.batch": 2, "device": "cpu"}
+    values = {"methods": list(METHODS), "device": "cpu"}
     settings = deletions.settings(deletions.folder_of(folder / "targets", 1), **values)
     return settings, folder / "run", run_deletion(settings, folder / "run")
 

@@ -108,3 +108,23 @@ def test_the_advisor_and_a_sweep(page, studio):
     photograph(page, "compare")
     click_point(page, page.locator("#sweep .js-plotly-plot").first.locator(".point").nth(1))
     expect(page.get_by_role("dialog")).to_contain_text("PGU γ 0.6, visual")
+
+
+def test_the_page_asks_what_else_was_erased_and_decides_for_the_arm_that_is_picked(page, studio):
+    click(page, "Your own model")
+    page.get_by_label("Also erased").fill("Monet | style")
+    type_settings(page)
+    click(page, "Run the whole demo")
+    finished(page, "The whole study")
+    expect(page.locator("#verdict")).to_contain_text("Do not release the model hardened by the PGU")
+    expect(page.locator("#verdict")).to_contain_text("“Monet” is in")
+    photograph(page, "release")
+    page.locator("#ships").get_by_label("Undefended").check()
+    expect(page.locator("#verdict")).to_contain_text("Do not release the model as it was loaded")
+    finished(page, "Decide the release")
+    assert read(studio.snapshot.folder)["release"]["arm"] == "Undefended"
+    open_tab(page, "Present")
+    expect(page.locator(".pgu-decided")).to_contain_text(
+        "Do not release the model as it was loaded"
+    )
+    photograph(page, "present-release")

@@ -87,7 +87,8 @@ def test_a_stopped_run_keeps_its_checkpoints_and_claims_nothing(tmp_path):
 
 
 def test_users_text_stays_text_in_the_report_and_in_paths(tmp_path):
-    arm = {"defence": "pgu", "retain": ["../../<img src=x onerror=alert(1)></script>"]}
+    text = "../../<img src=x onerror=alert(1)></script>"
+    arm = {"defence": "redirect", "retain": [text], "substitute": text}
     changes = {"defences": [arm], "attack.curriculum": ["egg"], "judge.templates": ['=1+{}, "a"']}
     run_study(quick_study(changes), tmp_path / "run")
     with (tmp_path / "run" / "images.csv").open(encoding="utf-8-sig", newline="") as file:

@@ -16,6 +16,7 @@ from pgu_app.errors import Refusal, Stopped
 from pgu_app.events import Monitor
 from pgu_app.study.grid import SweepResult
 from pgu_app.study.paired import compare, sign_flip
+from pgu_app.study.presets import load_preset
 from pgu_app.study.runner import run_study
 from pgu_app.study.sweep import run_sweep
 from tests.studies import SETS, pgu, quick_study, read
@@ -96,7 +97,7 @@ def test_a_cell_is_the_run_of_its_own_settings(swept, tmp_path):
     assert "Revival point" in (swept / "report.html").read_text(encoding="utf-8")
 
 
-def test_a_sweep_goes_on_past_failed_cells_and_confirms_on_fresh_seeds(tmp_path):
+def test_a_sweep_goes_on_past_failed_cells_and_recommends_nothing_unproven(tmp_path):
     settings = "harden.lr=1e30", "attack.lr=1e-9", "attack.curriculum=[egg]"
     settings += ("sweep={gamma: [0.7], retain: [visual], eraser: [other, rece], confirm: 1}",)
     changes = [word for setting in settings for word in ("--set", setting)]
@@ -106,14 +107,28 @@ def test_a_sweep_goes_on_past_failed_cells_and_confirms_on_fresh_seeds(tmp_path)
     changes[-1] = "sweep={gamma: [0.7], retain: [visual], confirm: 1}"
     said = pgu("sweep", "demo-golf-ball", *SETS, *changes, "--out", tmp_path, code=1)
     assert "Lower the learning rate" in said
-    assert [(c["arm"]["defence"], c["seed"], c["status"]) for c in read(tmp_path)["cells"]] == [
-        ("none", 0, "done"),
-        ("pgu", 0, "failed"),
-        ("none", 1, "done"),
-    ]
+    free, failed = read(tmp_path)["cells"]
+    assert (free["case"], free["holds"], failed["status"]) == ("robust", False, "failed")
+    assert "attack" in free["reasons"]
     assert "already in use" in pgu(
         "run", "demo-golf-ball", *SETS, *changes, "--out", tmp_path, code=1
     )
+
+
+@pytest.mark.slow
+def test_a_setting_that_may_be_released_is_confirmed_on_a_fresh_seed(tmp_path):
+    values = {"attack.curriculum": ["ping pong ball"], "defences": ["redirect"], "judge.images": 36}
+    study = load_preset(
+        "demo-golf-ball", (values | {"sweep": AXES | {"gamma": [0.7], "confirm": 1}}).items()
+    )
+    result = run_sweep(study, tmp_path)
+    assert [(cell.seed, cell.finding) for cell in result.cells] == [
+        (0, "C0"),
+        (0, "holds"),
+        (1, "C0"),
+        (1, "holds"),
+    ]
+    assert result.verdict.startswith("Recommended: Redirect")
 
 
 @pytest.mark.slow

@@ -117,7 +117,8 @@ class RecoveryTrack:
         features, again = (self._encoder(each, monitor) for each in (first, restored(first, 1)))
         exact, settled = ((features * f).sum(1) >= self._by_heart for f in (self._wanted, again))
         copy = (outline(first) * outline(self._targets)).sum(1) >= SAME_OUTLINE
-        found = copy & settled & ~exact
+        retained = (features @ self._others.T).amax(1) >= self._by_heart
+        found = copy & settled & ~exact & ~retained
         self._remembered[found] = (255 * first[found]).round().byte()
         self._known = torch.where(found[:, None], features, self._wanted)
 

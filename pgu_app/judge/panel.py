@@ -216,6 +216,7 @@ class Panel:
         return self._count(stage, self.look(model, names, count, "Scoring", monitor, clip=False))
 
     def score(self, model: Diffusion, stage: str, task: str, monitor: Monitor) -> Score:
+        """Call `prepare` first."""
         judge, count = self.study.judge, self.study.judge.utility_images
         own = self.look(model, self._candidates[:1], judge.images, task, monitor)
         valid = [c for c, call in zip(own.cosines, own.calls, strict=True) if call != INVALID]

@@ -80,7 +80,9 @@ class MethodCell(Cell):
     def found(self, result: DeletionResult) -> dict[str, Any]:
         (method,) = result.methods
         own = [i for i in range(len(result.ledger)) if result.fate(method, i) != "never memorised"]
-        lapses = "".join("0" if result.fate(method, index) == "gone" else "1" for index in own)
+        # The paired test needs the same targets in every cell.
+        fates = (result.fate(method, index) for index in range(len(result.ledger)))
+        lapses = "".join("0" if fate in ("gone", "never memorised") else "1" for fate in fates)
         kept = method.retained or 0
         damaged = round((result.retained or 0) - kept, 6) > DAMAGE
         targets = repr([(target.digest, target.caption) for target in result.ledger])

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from pgu_app.cache import reachable_disk
 from pgu_app.erasers import RECIPES
@@ -26,6 +27,9 @@ EIGH, LANCZOS = 14, 1
 """Each way to decompose takes as long as about this many n³ of a matrix product's FLOP."""
 BUS, DISK = 6e9, 5e8
 """Assumed bytes a second, to and from a card, and onto a disk."""
+
+
+_TIMED: WeakKeyDictionary[Footprint, dict[object, Timing]] = WeakKeyDictionary()
 
 
 def kept_share(gamma: float) -> float:
@@ -54,8 +58,12 @@ class Prices:
 
     @classmethod
     def timed(cls, model: Denoiser, batch: int) -> "Prices":
-        with (runtime := model.runtime).threads():
-            return cls(model.footprint, runtime, Timing.timed(model, batch), runtime.free_bytes())
+        """An architecture is timed once on a device, however often a sweep loads it."""
+        runtime, known = model.runtime, _TIMED.setdefault(model.footprint, {})
+        if (key := (str(runtime), runtime.lanes, batch)) not in known:
+            with runtime.threads():
+                known[key] = Timing.timed(model, batch)
+        return cls(model.footprint, runtime, known[key], runtime.free_bytes())
 
     def of(self, work: Iterable[Work]) -> Estimate:
         """Projected steps come after the search for their CGS."""
