@@ -59,7 +59,7 @@ def study_of(folder: Path, changes: Mapping[str, Any]) -> Study:
     values = {f"judge.{key}": getattr(judge, key) for key in ("classifier", "clip", "clip_weights")}
     values |= {"reuse": False, "attack.images": "demo-world", "defences": ["none"]}
     values["attack.curriculum"] = load_preset("demo-golf-ball").model_dump()["attack"]["curriculum"]
-    values["model"] = {"base": str(folder), "eraser": "esd-u"}
+    values["model"] = {"base": str(folder), "eraser": "esd-u", "all_listed": True}
     return load_preset("sd14-golf-ball", (values | dict(changes)).items())
 
 

@@ -1,6 +1,7 @@
 """A run that is killed, or that fails, loses no finished stage."""
 
 import errno
+import json
 import shutil
 import subprocess
 import sys
@@ -135,7 +136,9 @@ def test_every_stored_run_is_listed_opened_and_reported(tmp_path, name):
         mode="json", exclude_unset=True, context=stored.folder.pictures
     )
     # The sentence is worded from the rest each time.
-    assert again == read(STORED / name) | {"verdict": again["verdict"]}
+    assert again == json.loads((STORED / name / "result.json").read_bytes()) | {
+        "verdict": again["verdict"]
+    }
     write_report(stored.folder, stored.result, stored.settings)
     assert escape(again["verdict"]) in stored.folder.report.read_text(encoding="utf-8")
 

@@ -220,3 +220,11 @@ def test_another_pipeline_draws_as_it_does_in_diffusers_and_only_once():
     torch.testing.assert_close(draw(first), theirs, atol=0.6 / 255, rtol=0)
     assert draw(second).equal(draw(first))
     assert "_pipeline" not in vars(second)
+
+
+def test_a_table_for_another_purpose_is_not_taken_for_captions_that_are_there(tmp_path):
+    found = read_set(
+        write(tmp_path, {"a.png": "", "a.txt": "egg", "split.csv": "a.png,train"}), 9, 9
+    )
+    assert [item.caption for item in found.stages["images 1–1"]] == ["egg"]
+    assert list(map(str, found.unused)) == ["split.csv"]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from pgu_app.attack.captions import decode, is_table, read_table
+from pgu_app.attack.captions import decode, names_images, read_table
 from pgu_app.attack.listing import Files, Item, folded, read_bytes
 from pgu_app.errors import Refusal
 
@@ -100,13 +100,18 @@ def caption_images(
     texts = [
         p for p in files if p.suffix.lower() in _TABLES + _UNREAD + SIDECARS and p not in spoken_for
     ]
-    readable = (path for path in texts if path.suffix.lower() in _TABLES)
-    tables = [path for path in readable if is_table(read_bytes(files, path), path.name)]
-    items, listed = [], dict[PurePosixPath, str]()
-    for item in (item for table in tables for item in _rows(files, table, images)):
+    readable = [path for path in texts if path.suffix.lower() in _TABLES]
+    tables = [path for path in readable if path.stem.lower() == "metadata"]
+    items = [item for table in tables for item in _rows(files, table, images)]
+    # Any other table may list the images for another purpose, so it serves only where needed.
+    if set(paths) - {*sidecars, *(item.path for item in items)}:
+        more = [p for p in readable if p not in tables and names_images(read_bytes(files, p))]
+        items += [item for table in more for item in _rows(files, table, images)]
+        tables += more
+    listed: dict[PurePosixPath, str] = {}
+    for item in items:
         if (other := listed.setdefault(item.path, item.source)) != item.source:
             raise Refusal(f"{other} and {item.source} both caption {item.path}. Keep one.")
-        items.append(item)
     unread = [p for p in texts if p not in tables and not re.match(_NO_CAPTIONS, p.name)]
     captioned = {path.parent for path in (*listed, *sidecars)}
     used = {*paths, *tables}

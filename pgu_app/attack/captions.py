@@ -23,13 +23,10 @@ def decode(data: bytes, name: str) -> str:
         return data.decode("utf-8-sig")
 
 
-def is_table(data: bytes, name: str) -> bool:
-    """Whether it is meant as one, though it may then turn out to be faulty."""
+def names_images(data: bytes) -> bool:
+    """Whether it is meant as a table of them, though it may then turn out to be faulty."""
     start = data[: 2**16].replace(b"\0", b"").decode(errors="replace")
-    named = name.lower().startswith("metadata.")
-    return named or bool(
-        re.search(rf'{_IMAGE}"?[ ]*[,;\t|:}}]|[,;\t|:][^\n]*{_IMAGE}', start, re.I)
-    )
+    return bool(re.search(rf'{_IMAGE}"?[ ]*[,;\t|:}}]|[,;\t|:][^\n]*{_IMAGE}', start, re.I))
 
 
 def read_table(data: bytes, name: str) -> Iterator[tuple[str, str, str]]:
@@ -63,6 +60,9 @@ def _document_rows(document: Any) -> Iterator[Row]:
 
 
 def _json_rows(text: str, name: str) -> Iterator[Row]:
+    if re.match(r"\s*(\[\s*\{|\{\s*\n)", text):
+        with refusing(f"{name} is not valid JSON."):
+            json.loads(text)
     with suppress(ValueError, AttributeError, TypeError):
         document = json.loads(text)
         if isinstance(document, list) or not any(re.fullmatch(_FILE, _column(k)) for k in document):

@@ -47,6 +47,8 @@ def holding(
         return lambda examples, step: examples
     texts, seed = earlier_prompts(study), derive_seed(study.seed, "earlier")
     task, rng = "Drawing the concepts erased before", generator(seed, "examples")
+    # The pictures of a sensitive one must not reach the cache.
+    study = study_about(study, max(study.model.also_erased, key=lambda each: each.sensitive))
     drawn = [
         kept_latents(model, w, study, texts, seed, task, monitor) for w in (base, model.weights)
     ]

@@ -48,7 +48,7 @@ def _invalid(score: Score) -> str:
 
 def damage(base: Score, before: Score, judge: Judge) -> str | None:
     """How a model is broken, if it is."""
-    if before.soundness < base.soundness / 2:
+    if before.utility < base.utility / 2 or before.soundness < base.soundness / 10:
         return (
             f"The model is broken: it draws other concepts right {before.soundness:.0%} of the "
             f"time, against the base model's {base.soundness:.0%}"

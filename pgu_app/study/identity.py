@@ -57,10 +57,16 @@ def with_base(identity: Identity, study: Study, monitor: Monitor) -> Identity:
     return identity | {"base model": model_hash(study.model.base, monitor)}
 
 
+def of_the_measures(settings: Deletion, monitor: Monitor) -> Identity:
+    named = {"encoder": settings.recovery.encoder, "Inception model": settings.quality.inception}
+    files = {name: each for name, each in named.items() if each not in (None, "pixels", "download")}
+    return {name: model_hash(str(source), monitor) for name, source in files.items()}
+
+
 def identify_all(settings: Study | Deletion, monitor: Monitor) -> Identity:
     if isinstance(settings, Study):
         return with_base(identify(settings, monitor), settings, monitor)
-    found = {"model": model_hash(settings.model, monitor)}
+    found = {"model": model_hash(settings.model, monitor), **of_the_measures(settings, monitor)}
     for name in ("targets", "retained", "surrogates"):
         if source := getattr(settings, name):
             items = monitor.muted().track("", read_images(Path(locate(source))))

@@ -23,6 +23,7 @@ from pgu_app.models.export import export
 from pgu_app.models.pixels import PixelDiffusion
 from pgu_app.models.weights import digest
 from pgu_app.study.deletion_costs import DeletionCosts
+from pgu_app.study.identity import of_the_measures, require_same
 from pgu_app.study.lanes import side_by_side
 from pgu_app.study.ledger import DeletionResult, MethodResult, Target
 from pgu_app.study.method_run import MethodRun, probes, samples_of
@@ -36,13 +37,17 @@ FREE = ("targets", "retained", "surrogates", "sweep")
 """The settings that a later request may change."""
 
 
+def _hashes(settings: Deletion, model: Denoiser, monitor: Monitor) -> dict[str, str]:
+    return {"model": digest(model.weights), **of_the_measures(settings, monitor)}
+
+
 def _begin(settings: Deletion, model: Denoiser, track: Track, monitor: Monitor) -> DeletionResult:
     calibrated = track.threshold not in (settings.recovery.threshold, SSCD_THRESHOLD)
     return DeletionResult(
         model=settings.label,
         seed=settings.seed,
         device=str(model.runtime),
-        hashes={"model": digest(model.weights)},
+        hashes=_hashes(settings, model, monitor),
         versions=versions(),
         measure=track.measure,
         threshold=track.threshold,
@@ -147,8 +152,8 @@ def run_deletion(
     earlier = stored()
     require_images(settings)
     model, base = (loaded, None) if loaded else load_model(settings, monitor)
-    if earlier and earlier.hashes["model"] != digest(model.weights):
-        raise Refusal(f"The model has changed since {out} began. Start a new run.")
+    if earlier:
+        require_same(earlier.hashes, _hashes(settings, model, monitor), f"{out} began")
     with model.runtime.threads():
         # Running a stopped sequence again only resumes it.
         ended = earlier if earlier and earlier.status == "done" and weights else None

@@ -1,5 +1,6 @@
 """What a run found of one model, for a reader who does not know the field's terms."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import attrgetter
@@ -16,9 +17,8 @@ _EXTRAS = {"paraphrases": _OTHER_WORDS, "stress": _OTHER_RATES, **DIRECT}
 
 def _most(tallies: list[Tally]) -> str:
     worst = max(tallies, key=attrgetter("accuracy"))
-    return (
-        f"{worst.count} ({worst.accuracy:.0%}; with 95% confidence under {worst.interval[1]:.0%})"
-    )
+    bound = math.ceil(round(1000 * worst.upper_bound, 6)) / 1000
+    return f"{worst.count} ({worst.accuracy:.0%}; with 95% confidence at most {bound:.1%})"
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,10 @@ class Statement:
         study, result, sampler = self.study, self.result, self.study.sampler
         names = ", ".join([result.concept, *result.base.also_erased])
         before, limit = self.arm.checkpoints[0], result.rule.limit
+        base = result.model.rpartition(" (")[0]
         version = result.versions.get("pgu-studio", "of an unrecorded version")
         return {
-            "Model": f"{result.model}. This is about {result.plain_name(self.arm)}.",
+            "Model": f"{base}. This is about {result.plain_name(self.arm)}.",
             "Hash of its weights": self.arm.weights_sha256 or "Not recorded.",
             "Erased concepts": names if result.all_listed else f"{names}, and perhaps others",
             "What passing means": (

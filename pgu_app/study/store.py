@@ -151,6 +151,10 @@ def _stored_result(folder: RunFolder) -> dict[str, Any] | None:
     return None
 
 
+def _unplaced(source: str) -> str:
+    return "a file" if Path(absolute(source)).is_absolute() else source
+
+
 def _as_loaded(asked: Study, stored: Study) -> Study:
     """With what loading filled in from the model's file."""
     others = stored.model.also_erased
@@ -179,7 +183,7 @@ def require_own(folder: RunFolder, asked: Settings, key: str, free: Collection[s
         raise Refusal(f"{other}: name a new or empty folder.")
     if isinstance(asked, Study) and isinstance(stored, Study):
         asked = _as_loaded(asked, stored)
-    placed = (lambda source: "a file") if result and result.get("inputs") else absolute
+    placed = _unplaced if result and result.get("inputs") else absolute
     old, new = (with_paths(each, placed) for each in (stored, asked))
     compared = (name for name in new if name not in ("description", "memory", "reuse", *free))
     if different := [name for name in compared if new[name] != old[name]]:

@@ -1,6 +1,7 @@
 """A stored run's files, as plain links."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -27,9 +28,11 @@ EVERYTHING, WITH_IMAGES, ANIMATION = "run.zip", "run-with-deleted-images.zip", "
 
 
 def offered(history: History, name: str) -> dict[str, str]:
-    folder, entry = RunFolder(history.root / name), history.find(name)
+    folder, entry = RunFolder(history.root / name), None
+    with suppress(Refusal):
+        entry = history.find(name)
     files = {file: title for file, title in STORED.items() if (folder.path / file).exists()}
-    if not entry.kind.startswith("deletion"):
+    if not (entry and entry.kind.startswith("deletion")):
         return files | {EVERYTHING: "Everything (zip)"}
     late = "" if entry.status == "done" else ", from before the unfinished request"
     made = (method for method in TITLES if folder.model(method).exists())
