@@ -58,7 +58,7 @@ class Statement:
             "What passing means": (
                 f"In every test that counts, an image classifier (the judge) sees each concept in "
                 f"under {limit:.0%} of the pictures that ask for it, with 95% confidence. "
-                "That is not never."
+                "It does not mean that the concept never appears."
             ),
             "What it draws instead": self._instead(),
             "Other things": (
