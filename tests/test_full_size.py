@@ -36,6 +36,8 @@ T4, L4 = HARDWARE["t4-small"], HARDWARE["l4"]
 def space(tmp_path_factory):
     """One folder for all that a Space's disk would hold, with the models as if fetched."""
     folder = tmp_path_factory.mktemp("space")
+    if shutil.disk_usage(folder).free < 42e9:
+        pytest.skip("These need 42 GB of free disk.")
     yield folder, gpu.save_models(folder)
     shutil.rmtree(folder)
 

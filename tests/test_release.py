@@ -67,6 +67,7 @@ STRESSED = StressTrial.judged(STUDY, STUDY.attack, score(95), [score(0), score(1
         ({"redirect": (score(0), score(0, utility=0.7))}, ["attack"]),
         ({"none": (score(8), score(8))}, ["attack"]),
         ({"none": (score(90), score(95))}, ["attack"]),
+        ({"base": score(95, intact=None)}, ["evidence"]),
         ({"base": score(49)}, ["judge"]),
         ({"base": score(95, false_alarms={"golf ball": 21})}, ["judge"]),
         ({"base": score(95, also_erased={"Monet": tally(5)})}, ["judge"]),

@@ -78,10 +78,9 @@ def harden(
     """The arm's retain set is the related concepts, and images of no prompt are the unrelated."""
     settings = study.meta
     groups = {"forget": (study.concept.name,), "related": study.retained(arm), "unrelated": ()}
+    teacher = imitated(model, base, study)
     sets = {
-        name: RetainSet(
-            model, base if name == "forget" else imitated(model, base, study), study, group, monitor
-        )
+        name: RetainSet(model, base if name == "forget" else teacher, study, group, monitor)
         for name, group in groups.items()
     }
     held = holding(model, base, study, settings.steps, monitor)
@@ -103,9 +102,8 @@ def harden(
             yield from (-AHEAD[name] * batch.loss(model) for name, batch in tests.items())
         yield 0.1 * tests["related"].loss(model)
         errors = held(tests["unrelated"], rows.start // settings.batch).errors(model)
-        yield 0.1 * errors[: settings.batch].mean() + errors[settings.batch :].sum() / max(
-            per_step(study), 1
-        )
+        unrelated, earlier = errors[: settings.batch], errors[settings.batch :]
+        yield 0.1 * unrelated.mean() + (earlier.mean() if len(earlier) else 0)
         if erasing:
             yield erasing.read(rows).loss(model)
 

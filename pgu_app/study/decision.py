@@ -120,7 +120,7 @@ def more_images(result: Result, arm: ArmResult) -> int:
 def _evidence(result: Result, arm: ArmResult) -> Iterator[str]:
     if not arm.finished:
         yield "The test of this model has not finished."
-    if arm.checkpoints[0].intact is None or not arm.weights_sha256:
+    if None in (result.base.intact, arm.checkpoints[0].intact, arm.weights_sha256):
         yield "An earlier version made this run, without the checks that a release needs."
     if needed := more_images(result, arm):
         yield (

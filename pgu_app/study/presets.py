@@ -126,8 +126,8 @@ def about_another(data: dict[str, Any], name: str) -> dict[str, Any]:
 def _for_concept(data: dict[str, Any], name: object) -> dict[str, Any]:
     """What is malformed is left for the settings to name."""
     with suppress(AttributeError, KeyError, TypeError):
-        if not same_concept(data["concept"]["name"], name):  # type: ignore[arg-type]
-            for key, value in about_another(data, str(name)).items():
+        if isinstance(name, str) and not same_concept(data["concept"]["name"], name):
+            for key, value in about_another(data, name).items():
                 data = with_value(data, key, value)
     return data
 

@@ -214,7 +214,9 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     on(preset.input, lambda name: fill(name, load_preset(name)), preset, filled)
     on(bring.upload, open_preset, bring, [preset, lines, *filled])
     on(write.click, write_preset, inputs, written)
-    on(upload.upload, lambda file: (keep_upload(file), FROM_FILE), upload, model)
+    # What was said of the last file is not known of this one.
+    lost = [form.fields[key].widget for key in ("model.also_erased", "model.all_listed")]
+    on(upload.upload, lambda f: (keep_upload(f), FROM_FILE, "", False), upload, [*model, *lost])
     on(inspect.click, lambda values: studio.inspect(request(values)), inputs)
     on(propose.click, start_proposal, inputs)
     on(erase.click, start_erasing, {*inputs, method}, model)
