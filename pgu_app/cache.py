@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 from pydantic import BaseModel
 
 from pgu_app.errors import Refusal, refusing
-from pgu_app.files import replacing
+from pgu_app.files import replacing, sha256_of
 from pgu_app.room import free_disk, same_disk
 from pgu_app.sources import cache_folder
 
@@ -64,16 +64,11 @@ def _path(key: Key) -> Path:
     return cache_folder() / f"{key[0]}-{hashlib.sha256(text.encode()).hexdigest()[:32]}{_SUFFIX}"
 
 
-def _checksum(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
 def recall(key: Key) -> Path | None:
     """An entry that is not what was written is no entry."""
     with suppress(OSError):
         os.utime(path := _path(key))
-        if path.with_suffix(_CHECKSUM).read_bytes() == _checksum(path):
+        if path.with_suffix(_CHECKSUM).read_bytes() == sha256_of(path).encode():
             return path
     return None
 
@@ -133,7 +128,7 @@ def remember(key: Key, write: Callable[[Path], object], size: int = 0) -> Path |
             return None
         with replacing(path) as draft:
             write(draft)
-            path.with_suffix(_CHECKSUM).write_bytes(_checksum(draft))
+            path.with_suffix(_CHECKSUM).write_bytes(sha256_of(draft).encode())
         # Listing the entries after every write would make a long sweep quadratic.
         if (_unchecked := _unchecked + path.stat().st_size) > limit / 100:
             _unchecked = 0

@@ -78,7 +78,7 @@ def _close(result: "Result", gate: bool) -> None:
     from pgu_app.study.decision import decide
 
     if gate and not (release := decide(result)).passes:
-        codes = ", ".join(dict.fromkeys(reason.code for reason in release.reasons))
+        codes = ", ".join(release.codes)
         typer.echo(f"Not fit for release: {release.arm} ({codes}).", err=True)
         raise typer.Exit(3)
 

@@ -1,5 +1,6 @@
 """Writing files so that none is seen half written and none of the user's is replaced."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -28,6 +29,11 @@ def sweep_up(folder: Path) -> None:
     for depth in ("", "*/", "samples/*/"):
         for scratch in list(folder.glob(f"{depth}{_SCRATCH}*")):
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def size_of(folder: Path) -> int:

@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from pgu_app.events import Monitor
+from pgu_app.files import sha256_of
 from pgu_app.models.folders import files_near
 from pgu_app.models.hub import CHECKER, fetch
 from pgu_app.models.layout import model_files, model_root
@@ -12,15 +13,14 @@ from pgu_app.models.layout import model_files, model_root
 
 @lru_cache(maxsize=256)
 def _hashed(file: Path, state: tuple[int, ...]) -> str:
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()
+    return sha256_of(file)
 
 
 def file_hash(file: Path) -> str:
     """A large file is read again only once the system says that it has been written."""
-    stat = file.stat()
-    read = _hashed if stat.st_size > 10**8 else _hashed.__wrapped__
-    return read(file.absolute(), (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    if (stat := file.stat()).st_size <= 10**8:
+        return sha256_of(file)
+    return _hashed(file.absolute(), (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
 
 
 def model_hash(source: str, monitor: Monitor, prefix: str = "") -> str:

@@ -59,9 +59,9 @@ class ArmCell(Cell):
             return self.revival
         if self.arm.defence == "guarded":
             return "no release"
-        return (
-            "holds" if self.holds else _FAULTS[self.reasons[0]] if self.reasons else self.case or ""
-        )
+        if self.holds:
+            return "holds"
+        return _FAULTS[self.reasons[0]] if self.reasons else self.case or ""
 
     @property
     def worst(self) -> str:
@@ -78,7 +78,7 @@ class ArmCell(Cell):
         (arm,) = result.arms
         release = decide(result, arm)
         return {
-            "reasons": tuple(dict.fromkeys(reason.code for reason in release.reasons)),
+            "reasons": release.codes,
             "input_defence": result.input_defence,
             "inputs": result.inputs,
             "case": arm.case,

@@ -84,6 +84,10 @@ class Release(BaseModel):
     """What does not block a release, and must stand beside the decision."""
 
     @property
+    def codes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(reason.code for reason in self.reasons))
+
+    @property
     def remarks(self) -> list[str]:
         return [*(reason.text for reason in self.reasons), *self.caveats]
 

@@ -15,6 +15,7 @@ from pgu_app.study.arm_run import ArmRun, save_weights
 from pgu_app.study.fragile import attack_fragile
 from pgu_app.study.identity import identify_all, require_same
 from pgu_app.study.lanes import side_by_side
+from pgu_app.study.presets import load_preset
 from pgu_app.study.report import write_report
 from pgu_app.study.result import ArmResult, Result
 from pgu_app.study.store import RunFolder, earlier_result, ending, group_name, read_run
@@ -178,7 +179,7 @@ def run_study(
     decision.shipping(study.defences, study.release.arm)
     load = partial(Workbench, study, monitor, earlier=folder, out=out, weights=weights)
     if earlier := earlier_result(folder, study):
-        stored = read_run(out)[0]
+        stored = load_preset(str(folder.settings))
         known = study.with_values({"model.also_erased": stored.model.also_erased})
         require_same(earlier.inputs, identify_all(known, monitor), f"{out} began")
         if earlier.status == "done" and stored.release == study.release:

@@ -1,13 +1,12 @@
 """Uploaded files, kept in the data folder so that a run that names one can be resumed."""
 
-import hashlib
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from secrets import token_hex
 
 from pgu_app.errors import Refusal
-from pgu_app.files import replacing
+from pgu_app.files import replacing, sha256_of
 from pgu_app.sources import data_folder
 
 
@@ -17,8 +16,7 @@ def folder() -> Path:
 
 def keep_upload(file: str) -> str:
     """The same file, uploaded again, is kept once."""
-    with Path(file).open("rb") as opened:
-        digest = hashlib.file_digest(opened, "sha256").hexdigest()[:16]
+    digest = sha256_of(Path(file))[:16]
     with replacing(kept := folder() / digest / Path(file).name) as draft:
         shutil.copyfile(file, draft)
     return str(kept)
