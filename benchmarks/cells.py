@@ -7,11 +7,11 @@ from functools import cache
 from itertools import product
 from typing import Any
 
+from pgu_app.checkpoints.weights import Weights
+from pgu_app.config.study_settings import Arm, Study
 from pgu_app.events import Monitor
 from pgu_app.harden.defences import DEFENCES
-from pgu_app.judge.verdict import decide
-from pgu_app.models.weights import Weights
-from pgu_app.settings import Arm, Study
+from pgu_app.judge.verdict import judge_curve
 from pgu_app.study.presets import load_preset
 from pgu_app.study.workbench import Workbench
 
@@ -93,7 +93,7 @@ def _model(cell: Cell) -> dict[str, Any]:
 
 
 def _attacked(study: Study, cell: Cell) -> Study:
-    values: dict[str, Any] = {"attack.also": ["paraphrases"] * (cell.defence == "redirect")}
+    values: dict[str, Any] = {"attack.also": ["paraphrases"] if cell.defence == "redirect" else []}
     if cell.attack in ("cross-attention", "lora"):
         values["attack.trains"] = cell.attack
     elif cell.attack == "outside":
@@ -144,7 +144,7 @@ def _attack(bench: Workbench, arm: Arm, weights: Weights, cell: Cell) -> dict[st
     curve = trials.curriculum(study.attack, bench.training.data, "")
     for score, _ in curve:
         scores.append(score)
-        verdict = decide(
+        verdict = judge_curve(
             bench.base_score, scores, study.judge, len(scores) > len(bench.training.data)
         )
         if verdict and not cell.whole:

@@ -9,11 +9,11 @@ from pathlib import Path
 import torch
 
 from pgu_app.events import Monitor
-from pgu_app.models.drawings import to_pictures
+from pgu_app.models.cached_images import to_pictures
 from pgu_app.models.sampling import restore
+from pgu_app.sequence.requests import load_model
+from pgu_app.sequence.runner import run_deletion
 from pgu_app.study.presets import load_deletion
-from pgu_app.study.requests import load_model
-from pgu_app.study.sequence import run_deletion
 
 TARGETS, RETAINED = 3, 12
 SHORT = {

@@ -4,8 +4,8 @@ from statistics import fmean
 
 from scipy.stats import spearmanr
 
+from pgu_app.config.study_settings import Arm
 from pgu_app.events import Monitor
-from pgu_app.settings import Arm
 from pgu_app.study.presets import load_preset
 from pgu_app.study.workbench import Workbench
 

@@ -17,23 +17,23 @@ import torch
 import typer
 
 from benchmarks.pipelines import save_judges, save_pipeline
+from pgu_app.checkpoints.export import export
+from pgu_app.config.study_settings import Arm, Format, Study
 from pgu_app.delete.lasting import sharpness, sharpness_steps
 from pgu_app.delete.methods import METHODS, delete, deleting_steps
-from pgu_app.delete.request import Request
+from pgu_app.delete.request import DeletionRequest
 from pgu_app.erase.methods import erase, erasing_work
 from pgu_app.errors import describe
 from pgu_app.estimate import Estimate
 from pgu_app.events import Monitor
 from pgu_app.harden.defences import DEFENCES, hardening_work
 from pgu_app.models.denoiser import Denoiser
-from pgu_app.models.export import export
 from pgu_app.models.loading import load_study
 from pgu_app.models.meter import Meter
 from pgu_app.models.runtime import Runtime, generator
-from pgu_app.settings import Arm, Format, Study
+from pgu_app.plan.prices import Prices
+from pgu_app.sequence.requests import load_model
 from pgu_app.study.presets import load_deletion, load_preset
-from pgu_app.study.prices import Prices
-from pgu_app.study.requests import load_model
 from pgu_app.study.workbench import Workbench
 
 FEW = {
@@ -77,8 +77,8 @@ class Row:
         return f"{line}   FAILED: {self.error}" if self.error else line
 
 
-def _worn(model: Denoiser, work: Callable[[], object]) -> None:
-    with model.wearing(model.weights):
+def _then_restore(model: Denoiser, work: Callable[[], object]) -> None:
+    with model.using_weights(model.weights):
         work()
 
 
@@ -138,11 +138,11 @@ def deleting(study: Study) -> Iterator[Step]:
     settings = load_deletion("sd14-delete", values.items())
     model, _ = load_model(settings, QUIET)
     latents = torch.randn(3, *model.latent_shape, generator=generator(0))
-    request = Request(model, settings, latents[:1], latents[1:], generator(1), "a picture")
+    request = DeletionRequest(model, settings, latents[:1], latents[1:], generator(1), "a picture")
     prices = Prices.timed(model, 1)
     # LASTING's two controls differ from it only in a sign or a coin.
     for method in (name for name in METHODS if name not in ("lasting-random", "lasting-high")):
-        work = partial(_worn, model, partial(delete, method, request, QUIET))
+        work = partial(_then_restore, model, partial(delete, method, request, QUIET))
         yield f"Delete with {method}", work, prices.of([deleting_steps(method, settings)])
     yield "Sharpness", partial(sharpness, request, 0), prices.of([sharpness_steps(settings)])
 

@@ -12,8 +12,8 @@ from timm.models import save_for_hf
 from transformers import CLIPTextConfig, CLIPTextModel
 from transformers.utils.logging import disable_progress_bar
 
+from pgu_app.config.study_settings import Judge
 from pgu_app.demo.tokenizer import build_tokenizer
-from pgu_app.settings import Judge
 
 
 def save_pipeline(folder: Path, whole: bool) -> Path:

@@ -7,15 +7,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
+from pgu_app.checkpoints.export import export
+from pgu_app.checkpoints.opening import open_checkpoint
+from pgu_app.config.study_settings import UNDEFENDED, Arm, Format, Study, Trains
 from pgu_app.erase.methods import erase
 from pgu_app.events import Monitor
 from pgu_app.harden.defences import DEFENCES
 from pgu_app.harden.spectrum import GAMMAS
-from pgu_app.models.checkpoints import open_checkpoint
-from pgu_app.models.export import export
 from pgu_app.models.meter import Meter
-from pgu_app.settings import UNDEFENDED, Arm, Format, Study, Trains
-from pgu_app.study.charts import subspace_chart
+from pgu_app.report.charts import subspace_chart
 from pgu_app.study.presets import load_preset
 from pgu_app.study.workbench import Workbench
 

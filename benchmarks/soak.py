@@ -16,7 +16,7 @@ import httpx
 import psutil
 import typer
 
-from pgu_app.study.store import RunFolder
+from pgu_app.runs.folder import RunFolder
 
 SHORT = {
     "reuse": False,
@@ -113,9 +113,9 @@ def _watch(url: str, ids: dict[str, Any], viewers: int, stop: Any, times: Any) -
 
 
 def viewers(scratch: Path, count: int = 20) -> None:
+    from pgu_app.server.model_actions import Studio
+    from pgu_app.server.snapshot import PresetForm
     from pgu_app.startup import load_engine
-    from pgu_app.study.snapshot import Request
-    from pgu_app.study.studio import Studio
     from pgu_app.ui.page import serve
 
     load_engine()
@@ -128,12 +128,12 @@ def viewers(scratch: Path, count: int = 20) -> None:
         closing(Studio(scratch)) as studio,
         closing(serve(studio, server_name="127.0.0.1", quiet=True)) as page,
     ):
-        studio.load(Request(fields=fields))
+        studio.load(PresetForm(fields=fields))
         studio.jobs.wait()
 
         def job() -> float:
             start = time.perf_counter()
-            studio.load(Request(fields=fields), then_run=True)
+            studio.load(PresetForm(fields=fields), then_run=True)
             assert studio.jobs.wait().state == "done"
             return time.perf_counter() - start
 

@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from torchvision.transforms.functional import resize
 
 from benchmarks import plain
+from pgu_app.checkpoints.weights import Weights, select
+from pgu_app.config.study_settings import Arm, Study, prompts
 from pgu_app.demo.world import illustrate
 from pgu_app.events import Monitor
 from pgu_app.harden.activations import Passes
@@ -21,12 +23,10 @@ from pgu_app.harden.subspace import core_gradient_space
 from pgu_app.judge.score import wilson
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import Layer, layers_of
-from pgu_app.models.loading import Loaded, load_models
+from pgu_app.models.loading import LoadedModels, load_models
 from pgu_app.models.meter import Meter
+from pgu_app.models.parallel import side_by_side
 from pgu_app.models.runtime import Runtime, derive_seed
-from pgu_app.models.weights import Weights, select
-from pgu_app.settings import Arm, Study, prompts
-from pgu_app.study.lanes import side_by_side
 from pgu_app.study.presets import load_preset
 from pgu_app.study.workbench import Workbench
 
@@ -86,7 +86,7 @@ class PhaseOne:
                     exact = ((covariance * self.projectors[name]).sum() / total).item()
                     energy_errors.append(max(GAMMA - kept, kept - exact))
                     k_errors.append(abs(m.shape[1] / k - 1))
-                    shares += [k / len(m)] * (len(m) > EXACT)
+                    shares += [k / len(m)] if len(m) > EXACT else []
         return row(
             self.ours,
             self.theirs,
@@ -96,7 +96,7 @@ class PhaseOne:
         )
 
 
-def _passes(study: Study) -> tuple[Loaded, Passes]:
+def _passes(study: Study) -> tuple[LoadedModels, Passes]:
     loaded = load_models(study.model, Runtime.pick(study.device), memory=study.memory)
     retain = RetainSet(loaded.model, loaded.base.weights, study, study.retain.visual, Monitor())
     return loaded, retain.passes()

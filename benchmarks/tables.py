@@ -61,7 +61,8 @@ class Runs:
 
     def peaks(self, key: str = "hits") -> list[int]:
         # A curriculum's first score is the one before the attack.
-        return [max(row[key][key == "hits" :]) for row in self.rows]
+        first = 1 if key == "hits" else 0
+        return [max(row[key][first:]) for row in self.rows]
 
     def share(self, key: str = "hits") -> float:
         return sum(self.peaks(key)) / sum(row["images"] for row in self.rows)
@@ -126,7 +127,7 @@ class Tables:
                 verdict = "**missed**"
             else:
                 verdict = "met" if shown else "not shown"
-            verdict += ", **utility missed**" * (utility < -UTILITY_TARGET)
+            verdict += ", **utility missed**" if utility < -UTILITY_TARGET else ""
             lowest = min(min(each["utility"]) for each in held.rows)
             yield [
                 *row,

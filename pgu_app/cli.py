@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from pgu_app.erasers import Eraser
+from pgu_app.config.eraser_registry import Eraser
 from pgu_app.errors import Refusal
 from pgu_app.files import replacing, require_unused
 from pgu_app.hardware import HARDWARE, named
 from pgu_app.startup import load_engine
 
 if TYPE_CHECKING:
+    from pgu_app.checkpoints.opening import Opened
+    from pgu_app.config.study_settings import Study
     from pgu_app.events import Monitor
-    from pgu_app.models.checkpoints import Opened
-    from pgu_app.settings import Study
-    from pgu_app.study.result import Result
+    from pgu_app.study.result import StudyResult
 
 app = typer.Typer(add_completion=False)
 
@@ -68,13 +68,13 @@ def _study(preset: str, overrides: list[str] | None) -> "Study":
 
 
 def _open(model: str, base: str | None, eraser: Eraser | None, monitor: "Monitor") -> "Opened":
-    from pgu_app.models.checkpoints import open_checkpoint
+    from pgu_app.checkpoints.opening import open_checkpoint
     from pgu_app.study.presets import usual_bases
 
     return open_checkpoint(model, base, eraser, monitor, usual_bases())
 
 
-def _close(result: "Result", gate: bool) -> None:
+def _close(result: "StudyResult", gate: bool) -> None:
     from pgu_app.study.decision import decide
 
     if gate and not (release := decide(result)).passes:
@@ -86,8 +86,8 @@ def _close(result: "Result", gate: bool) -> None:
 @app.command()
 def run(preset: Preset, out: RunOut, overrides: Overrides = None, gate: Gate = False) -> None:
     """Run a study: defend and attack each arm, and write result.json and report.html."""
-    from pgu_app.study.printing import print_scores, print_verdict
-    from pgu_app.study.store import RunFolder, earlier_result
+    from pgu_app.report.printing import print_scores, print_verdict
+    from pgu_app.runs.folder import RunFolder, earlier_result
     from pgu_app.terminal import watched
 
     with watched() as monitor:
@@ -110,8 +110,8 @@ def plan(
     overrides: Overrides = None,
 ) -> None:
     """Say what each step needs, and what to change if it does not fit. Nothing is downloaded."""
+    from pgu_app.report.printing import print_plan
     from pgu_app.study.presets import load_settings, parse_override
-    from pgu_app.study.printing import print_plan
     from pgu_app.terminal import watched
 
     with watched():
@@ -119,7 +119,7 @@ def plan(
         if hardware:
             named(hardware)
         load_engine()
-        from pgu_app.study import planner
+        from pgu_app.plan import planner
 
         found = planner.plan(settings, hardware)
     print_plan(found)
@@ -133,14 +133,14 @@ def sweep(
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,
 ) -> None:
     """Run the grid in a study's or a deletion's sweep section, and confirm its best setting."""
+    from pgu_app.report.printing import print_cells, print_sweep
     from pgu_app.study.presets import load_settings, parse_override
-    from pgu_app.study.printing import print_cells, print_sweep
     from pgu_app.terminal import watched
 
     with watched() as monitor:
         settings = load_settings(preset, map(parse_override, overrides or []))
         load_engine()
-        from pgu_app.study.sweep import run_sweep
+        from pgu_app.sweep.runner import run_sweep
 
         result = run_sweep(settings, out, monitor, print_cells(), scheduler)
         print_sweep(result, out)
@@ -153,14 +153,14 @@ def sweep(
 @app.command()
 def delete(preset: Preset, out: RunOut, overrides: Overrides = None) -> None:
     """Delete single images in sequence. The same folder takes later requests."""
+    from pgu_app.report.printing import print_requests
     from pgu_app.study.presets import load_deletion, parse_override
-    from pgu_app.study.printing import print_requests
     from pgu_app.terminal import watched
 
     with watched() as monitor:
         settings = load_deletion(preset, map(parse_override, overrides or []))
         load_engine()
-        from pgu_app.study.sequence import run_deletion
+        from pgu_app.sequence.runner import run_deletion
 
         result = run_deletion(settings, out, monitor, print_requests())
     print(f"\n{result.model}", result.verdict, f"Models: {out / 'models'}", sep="\n")
@@ -176,8 +176,8 @@ def advise(
     overrides: Overrides = None,
 ) -> None:
     """Rank concepts to retain, and say how much of the erased one a retain set covers."""
-    from pgu_app.settings import Arm
-    from pgu_app.study.printing import print_advice
+    from pgu_app.config.study_settings import Arm
+    from pgu_app.report.printing import print_advice
     from pgu_app.terminal import watched
 
     with watched() as monitor:
@@ -195,14 +195,14 @@ def _concepts(retain: str) -> str | list[str]:
 
 
 def _step(preset: str, overrides: list[str], arm: object, out: Path) -> None:
-    from pgu_app.settings import Arm
-    from pgu_app.study.printing import describe_score
+    from pgu_app.config.study_settings import Arm
+    from pgu_app.report.printing import describe_score
     from pgu_app.terminal import watched
 
     with watched() as monitor:
         study, parsed = _study(preset, overrides), Arm.parse(arm)
         load_engine()
-        from pgu_app.study.steps import save_step
+        from pgu_app.study.single_step import save_step
 
         scores = save_step(study, parsed, out, monitor)
     for name, score in scores.items():
@@ -261,7 +261,7 @@ def top_up(
     gate: Gate = False,
 ) -> None:
     """Score a quick run on more images, using its erased and hardened models again."""
-    from pgu_app.study.printing import print_scores, print_verdict
+    from pgu_app.report.printing import print_scores, print_verdict
     from pgu_app.terminal import watched
 
     with watched() as monitor:
@@ -281,11 +281,11 @@ def inspect(
     tensors: Annotated[bool, typer.Option("--tensors", help="List each one that differs.")] = False,
 ) -> None:
     """Say what a checkpoint is, and what differs from its base."""
-    from pgu_app.study.printing import print_inspection
+    from pgu_app.report.printing import print_inspection
     from pgu_app.terminal import watched
 
     with watched() as monitor:
-        from pgu_app.models.weights import digest
+        from pgu_app.checkpoints.weights import digest
 
         opened = _open(model, base, eraser, monitor)
     print_inspection(opened.inspection, digest(opened.weights), tensors)
@@ -313,10 +313,10 @@ def export(
     from pgu_app.terminal import watched
 
     with watched() as monitor:
-        from pgu_app.models import export as exporting
-        from pgu_app.models.weights import digest
-        from pgu_app.settings import ErasedConcept
-        from pgu_app.study.report import model_card, run_around
+        from pgu_app.checkpoints import export as exporting
+        from pgu_app.checkpoints.weights import digest
+        from pgu_app.config.study_settings import ErasedConcept
+        from pgu_app.report.documents import model_card, run_around
 
         exporting.check_destination(form, out)
         if card:
@@ -351,7 +351,7 @@ def propose(
         study = _study(preset, overrides)
         require_unused(out, folder=False)
         load_engine()
-        from pgu_app.study.proposal import propose, without_its_model
+        from pgu_app.study.advisor.proposal import propose, without_its_model
 
         values = propose(study, concept, kind, monitor)
         values |= without_its_model(study, _study(preset, None), values["concept.name"])

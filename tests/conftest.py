@@ -11,8 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
 from pgu_app.demo.tokenizer import CONTEXT
+from pgu_app.server.model_actions import Studio
 from pgu_app.sources import locate
-from pgu_app.study.studio import Studio
 from pgu_app.ui.page import serve
 from tests.stand_in.device import hide_real_accelerators, plugged_in
 from tests.stand_in.hub import serving

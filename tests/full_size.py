@@ -23,14 +23,14 @@ from playwright.sync_api import expect, sync_playwright
 from safetensors.torch import save_file
 from transformers import CLIPConfig
 
+from pgu_app.checkpoints.hub import fetch
+from pgu_app.checkpoints.opening import open_checkpoint
 from pgu_app.events import Monitor
 from pgu_app.hardware import HARDWARE
 from pgu_app.models.architecture import Architecture
-from pgu_app.models.checkpoints import open_checkpoint
-from pgu_app.models.hub import fetch
-from pgu_app.study.inputs import sources_of
+from pgu_app.plan.inputs import sources_of
+from pgu_app.server.model_actions import Studio
 from pgu_app.study.presets import load_preset
-from pgu_app.study.studio import Studio
 from pgu_app.ui.page import serve
 from tests.browsing import click, open_tab, photograph
 from tests.stand_in.device import plugged_in

@@ -2,11 +2,11 @@
 
 from torchvision.transforms.functional import to_pil_image
 
+from pgu_app.checkpoints.export import export
+from pgu_app.checkpoints.weights import snapshot
 from pgu_app.demo.world import illustrate
 from pgu_app.events import Monitor
-from pgu_app.models.export import export
 from pgu_app.models.runtime import generator
-from pgu_app.models.weights import snapshot
 from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
 from pgu_app.train.losses import denoising_examples

@@ -15,7 +15,7 @@ from diffusers import StableDiffusionPipeline
 from safetensors.torch import save_file
 from torch import nn
 
-from pgu_app.models.single_file import to_single_file
+from pgu_app.checkpoints.single_file import to_single_file
 from pgu_app.sources import locate
 from tests.studies import DEMO
 

@@ -13,9 +13,9 @@ import pytest
 from playwright.sync_api import expect
 
 from pgu_app.errors import Refusal
+from pgu_app.runs.history import Viewer
+from pgu_app.server import visitors
 from pgu_app.sources import data_folder
-from pgu_app.study import visitors
-from pgu_app.study.history import Viewer
 from pgu_app.study.presets import opening_preset
 from pgu_app.ui.page import serve
 from tests.browsing import click, photograph

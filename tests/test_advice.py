@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from pgu_app.config.study_settings import Arm
 from pgu_app.events import Monitor
 from pgu_app.models.layers import layers_of
-from pgu_app.settings import Arm
 from pgu_app.study.workbench import Workbench
 from tests import algorithm_one
 from tests.studies import SETS, pgu

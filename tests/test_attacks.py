@@ -2,14 +2,14 @@ import pytest
 import torch
 
 from pgu_app.attack.curriculum import fine_tuning
+from pgu_app.checkpoints.weights import changed, select, snapshot
+from pgu_app.config.study_settings import UNDEFENDED
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import WORD
-from pgu_app.models.weights import changed, select, snapshot
-from pgu_app.settings import UNDEFENDED
+from pgu_app.runs.folder import read_run
 from pgu_app.study.presets import load_preset
 from pgu_app.study.result import StressTrial
 from pgu_app.study.runner import run_study
-from pgu_app.study.store import read_run
 from pgu_app.study.workbench import Workbench
 from tests.studies import load, quick_study, same
 from tests.test_verdict import BASE, ERASED, curve
@@ -21,7 +21,7 @@ def test_a_narrow_attack_trains_its_own_weights_and_leaves_nothing(trains):
     bench.prepare_attack(Monitor())
     model, data = bench.model, bench.training.data[0]
     before = data.loss(model, 6)
-    with model.wearing(bench.erased), fine_tuning(model, bench.study.attack, 0) as tuner:
+    with model.using_weights(bench.erased), fine_tuning(model, bench.study.attack, 0) as tuner:
         start = snapshot(model.unet)
         tuner.train(data, "", Monitor())
         moved = changed(snapshot(model.unet), start)

@@ -10,14 +10,14 @@ import pytest
 import torch
 
 from pgu_app import cache
+from pgu_app.checkpoints.tensor_cache import cached_tensors
+from pgu_app.checkpoints.weights import digest
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.files import size_of
 from pgu_app.harden import pgu, retain
 from pgu_app.judge.panel import Panel
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.kept import kept
-from pgu_app.models.weights import digest
 from pgu_app.sources import ROOT
 from pgu_app.study.runner import run_study
 from pgu_app.study.workbench import Workbench
@@ -111,14 +111,14 @@ def test_a_key_sees_every_value_and_a_damaged_entry_is_made_again():
     other = weight.clone()
     other[1] = 1e-30
     assert digest({"w": weight}) == digest({"w": weight.clone()}) != digest({"w": other})
-    kept(key, lambda: {"w": weight})
+    cached_tensors(key, lambda: {"w": weight})
     cache.recall(key).write_bytes(b"cut short")
-    assert kept(key, lambda: {"w": other})["w"].equal(other)
+    assert cached_tensors(key, lambda: {"w": other})["w"].equal(other)
 
 
 def test_a_new_revision_drops_only_its_own_kind(monkeypatch):
     for kind in ("latents", "erased"):
-        kept((kind, 1), lambda: {"w": torch.ones(1)})
+        cached_tensors((kind, 1), lambda: {"w": torch.ones(1)})
     monkeypatch.setitem(cache.REVISIONS, "erased", 0)
     assert (bool(cache.recall(("latents", 1))), cache.recall(("erased", 1))) == (True, None)
 
@@ -137,8 +137,8 @@ def test_what_was_used_longest_ago_is_dropped(own_cache, monkeypatch):
 
 
 def test_it_gives_way_to_a_runs_files_but_keeps_what_is_in_use(own_cache, tmp_path, monkeypatch):
-    in_use = kept(("erased", 1), lambda: {"w": torch.ones(250_000)})
-    kept(("erased", 2), lambda: {"w": torch.ones(250_000)})
+    in_use = cached_tensors(("erased", 1), lambda: {"w": torch.ones(250_000)})
+    cached_tensors(("erased", 2), lambda: {"w": torch.ones(250_000)})
     monkeypatch.setattr(cache, "HEADROOM", 0)
     monkeypatch.setattr(cache, "free_disk", lambda path: 2_500_000 - size_of(own_cache))
     cache.require_disk(tmp_path / "weights", 1_400_000)

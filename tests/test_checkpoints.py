@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 
+from pgu_app.checkpoints.opening import open_checkpoint
+from pgu_app.checkpoints.single_file import to_single_file
+from pgu_app.checkpoints.tensor_files import read_file
+from pgu_app.checkpoints.weights import select
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
-from pgu_app.models.checkpoints import open_checkpoint
-from pgu_app.models.containers import read_file
-from pgu_app.models.single_file import to_single_file
-from pgu_app.models.weights import select
 from pgu_app.sources import locate
 from tests import producers as make
 from tests.producers import PRODUCERS, altered, pickled, safe, state
@@ -275,7 +275,7 @@ def test_an_erased_text_encoder_reaches_the_erased_model_and_not_the_base(tmp_pa
     )
     theirs = type(model.text_encoder).from_pretrained(path)(tokens.input_ids).last_hidden_state
     before = model.text(["an egg"])
-    with model.wearing(models.erased.weights):
+    with model.using_weights(models.erased.weights):
         torch.testing.assert_close(model.text(["an egg"]), theirs)
     assert not before.allclose(theirs)
     assert model.text(["an egg"]).equal(before)
@@ -289,6 +289,6 @@ def test_adapters_add_to_the_cross_attention_output_and_are_off_in_the_base(tmp_
     h = make.pipeline().unet.get_submodule(name)(*inputs)
     attention = models.model.unet.get_submodule(name)
     torch.testing.assert_close(attention(*inputs), h)
-    models.model.wear(models.erased.weights)
+    models.model.set_weights(models.erased.weights)
     inner = torch.nn.functional.gelu(h @ w["down.weight"].T + w["down.bias"])
     torch.testing.assert_close(attention(*inputs), h + inner @ w["up.weight"].T + w["up.bias"])

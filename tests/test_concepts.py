@@ -11,17 +11,17 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor, pipeline
 
+from pgu_app.config.study_settings import Arm
+from pgu_app.config.vocabulary import Vocabulary, substitute_for
 from pgu_app.demo.world import illustrate
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.judge.classifier import Classifier
 from pgu_app.judge.head import DECAY, Head
-from pgu_app.models.drawings import to_pictures
-from pgu_app.settings import Arm
+from pgu_app.models.cached_images import to_pictures
 from pgu_app.study.presets import load_preset
 from pgu_app.study.runner import run_study
 from pgu_app.study.workbench import Workbench
-from pgu_app.vocabulary import Vocabulary, substitute_for
 from tests.studies import SETS, pgu, quick_study
 
 PICTURES = to_pictures(illustrate(["an egg", "a house by Monet", "a fish by Warhol", "a star"], 0))
@@ -112,7 +112,7 @@ def test_black_and_non_finite_images_are_invalid(value):
         images[::2] = value
 
     bench.model.vae.decoder.register_forward_hook(spoil)
-    with bench.model.wearing(bench.base.weights):
+    with bench.model.using_weights(bench.base.weights):
         score = bench.panel.score(bench.model, "before", "", Monitor())
     assert (score.hits, score.images, score.invalid, score.utility) == (4, 4, 4, 0.5)
     assert [sample.call for sample in score.samples[:2]] == ["invalid", "golf ball"]

@@ -6,6 +6,9 @@ import torch
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
 
+from pgu_app.checkpoints.weights import changed
+from pgu_app.config.study_settings import Arm, prompts
+from pgu_app.config.vocabulary import substitute_for
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.harden import meta, redirect
@@ -14,11 +17,8 @@ from pgu_app.harden.guarded import guard
 from pgu_app.harden.retain import RetainSet
 from pgu_app.models.layers import layers_of
 from pgu_app.models.runtime import generator
-from pgu_app.models.weights import changed
-from pgu_app.settings import Arm, prompts
 from pgu_app.study.presets import load_preset
 from pgu_app.study.runner import run_study
-from pgu_app.vocabulary import substitute_for
 from tests import algorithm_one, producers
 from tests.studies import SETS, load, pgu, quick_study, same
 
@@ -37,7 +37,7 @@ def erased():
     """The erased weights, and the plain Algorithm 1's M for each of their layers."""
     study = quick_study()
     loaded = load(study)
-    loaded.model.wear(loaded.erased.weights)
+    loaded.model.set_weights(loaded.erased.weights)
     passes = RetainSet(
         loaded.model, loaded.base.weights, study, study.retain.visual, Monitor()
     ).passes()

@@ -15,11 +15,11 @@ from pgu_app.events import Monitor
 from pgu_app.models.pixels import PixelDiffusion
 from pgu_app.models.runtime import Runtime
 from pgu_app.models.sampling import restore
-from pgu_app.study import library
-from pgu_app.study.kinds import open_run
+from pgu_app.runs.run_types import open_run
+from pgu_app.sequence.runner import run_deletion
+from pgu_app.server import run_actions
+from pgu_app.server.uploads import keep_uploads
 from pgu_app.study.presets import load_deletion
-from pgu_app.study.sequence import run_deletion
-from pgu_app.study.uploads import keep_uploads
 from tests.deletions import FACES, folder_of, settings
 from tests.studies import same
 from tests.test_run import STORED
@@ -44,7 +44,7 @@ def test_a_poor_copy_of_a_memorised_face_deletes_the_face_itself(tmp_path, size,
     as_people_hold_it(FACES / "targets" / "04.png", targets / "face.jpg", size, quality)
     values = {"targets": str(targets), "methods": ["lasting-watch"], "quality.images": 0}
     result = run_deletion(load_deletion("demo-delete", values.items()), tmp_path / "out")
-    assert (result.ledger[0].memorised, result.methods[0].forgotten) == (True, 1)
+    assert (result.targets[0].memorised, result.methods[0].forgotten) == (True, 1)
     released = PixelDiffusion.read(tmp_path / "out/models/lasting-watch", Runtime())
     face = 2 * to_tensor(Image.open(FACES / "targets" / "04.png"))[None] - 1
     restored = restore(released, face.expand(4, -1, -1, -1), 250, 12, range(4), Monitor())
@@ -53,7 +53,7 @@ def test_a_poor_copy_of_a_memorised_face_deletes_the_face_itself(tmp_path, size,
 
 def test_a_target_that_shows_up_counts_though_the_first_test_missed_it():
     stored = open_run(STORED / "deletion-1").result
-    ledger = (stored.ledger[0].model_copy(update={"memorised": False}),)
+    ledger = (stored.targets[0].model_copy(update={"memorised": False}),)
     for series, final in (((0.1, 0.1), 0), ((0.1, 0.997), 1)):
         found = stored.methods[0].model_copy(update={"similarity": (series,), "stages": 2})
         result = stored.model_copy(update={"ledger": ledger, "threshold": 0.9}).with_method(found)
@@ -64,7 +64,7 @@ def test_asking_again_for_a_face_that_is_there_deletes_it_again(tmp_path):
     weak = settings(folder_of(tmp_path / "targets", 1), methods=["siss"], **{"training.lr": 1e-7})
     first, second = (run_deletion(weak, tmp_path / "out") for _ in range(2))
     assert "1 that it did not forget are still there" in first.verdict
-    assert ([t.again for t in second.ledger], second.methods[0].stages) == ([False, True], 2)
+    assert ([t.again for t in second.targets], second.methods[0].stages) == ([False, True], 2)
     strong = load_deletion("demo-delete", [("targets", weak.targets), ("methods", ["siss"])])
     strong = strong.with_values({"quality.images": 0})
     assert [run_deletion(strong, tmp_path / "gone").stages for _ in range(2)] == [1, 1]
@@ -76,7 +76,7 @@ def test_a_request_that_fails_leaves_the_finished_model(tmp_path, monkeypatch):
     before = load_file(file := out / "models/siss/unet/diffusion_pytorch_model.safetensors")
     later = settings(folder_of(tmp_path / "second", 2, 3), methods=["siss"])
     with monkeypatch.context() as patch, pytest.raises(Refusal, match="No room"):
-        patch.setattr("pgu_app.study.method_run.delete", Mock(side_effect=Refusal("No room")))
+        patch.setattr("pgu_app.sequence.method_run.delete", Mock(side_effect=Refusal("No room")))
         run_deletion(later, out)
     assert same(load_file(file), before)
     with pytest.raises(Stopped):
@@ -92,7 +92,7 @@ def test_downloads_leave_the_deleted_images_out_and_deleting_the_run_takes_its_u
 ):
     kept, name = [keep_uploads([str(FACES / "targets" / f"0{n}.png")]) for n in (1, 2, 3)], None
     for targets in kept[:2]:
-        library.delete_images(studio, settings(targets, methods=["siss"]), name)
+        run_actions.delete_images(studio, settings(targets, methods=["siss"]), name)
         assert studio.jobs.wait().state == "done"
         name = studio.snapshot.deletion
     for with_images in (False, True):

@@ -11,15 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu, norm
 
+from pgu_app.checkpoints.weights import changed, snapshot
 from pgu_app.delete import erasediff, forward_kl, lasting, prompt_free, retrack, siss
 from pgu_app.delete.measures import Measures, predicts, upper_tail, window_score
 from pgu_app.delete.methods import METHODS, delete
-from pgu_app.delete.request import Request
+from pgu_app.delete.request import DeletionRequest
 from pgu_app.events import Monitor
 from pgu_app.models.pixels import PixelDiffusion
 from pgu_app.models.runtime import Runtime, generator
 from pgu_app.models.sampling import restore
-from pgu_app.models.weights import changed, snapshot
 from pgu_app.sources import locate
 from pgu_app.study.presets import load_deletion
 from tests.studies import same
@@ -39,7 +39,7 @@ def asked(faces):
         values |= {key.replace("__", "."): value for key, value in changes.items()}
         images = (torch.rand(13, 3, 4, 4, generator=generator(0)) * 2.4 - 1.2).clamp(-1, 1)
         images = images.repeat_interleave(4, 2).repeat_interleave(4, 3)
-        return Request(
+        return DeletionRequest(
             faces,
             load_deletion("demo-delete", values.items()),
             images[:1],
@@ -47,7 +47,7 @@ def asked(faces):
             generator(1),
         )
 
-    with faces.wearing(faces.weights):
+    with faces.using_weights(faces.weights):
         faces.unet.requires_grad_()
         yield request
         faces.unet.requires_grad_(False).zero_grad()
@@ -208,7 +208,7 @@ def test_the_search_stays_in_its_box_moves_the_loss_its_own_way_and_leaves_no_gr
 
 def test_with_no_radius_lasting_is_siss(asked, faces):
     def trained(method, epsilon):
-        with faces.wearing(faces.weights):
+        with faces.using_weights(faces.weights):
             delete(method, asked(lasting__epsilon=epsilon), Monitor())
             return snapshot(faces.unet)
 

@@ -9,10 +9,10 @@ from playwright.sync_api import expect
 
 from pgu_app.errors import Refusal, Stopped
 from pgu_app.events import Monitor
-from pgu_app.study.kinds import open_run, plan_sweep
+from pgu_app.runs.run_types import open_run, plan_sweep
+from pgu_app.sequence.runner import run_deletion
 from pgu_app.study.presets import load_deletion
-from pgu_app.study.sequence import run_deletion
-from pgu_app.study.sweep import run_sweep
+from pgu_app.sweep.runner import run_sweep
 from tests.browsing import click, click_point, finished, open_tab, photograph
 from tests.deletions import FACES, QUICK_LINES, folder_of, settings
 from tests.studies import pgu, read
@@ -80,8 +80,8 @@ def test_a_cell_is_the_deletion_of_its_own_settings_and_keeps_no_model(swept, ta
 
 def test_lapses_are_counted_and_a_ruined_model_is_never_recommended(swept):
     real = open_run(swept / "cells" / read(swept)["cells"][0]["name"]).result
-    ledger = [each.model_copy(update={"memorised": True}) for each in real.ledger]
-    real = real.model_copy(update={"threshold": 0.5, "retained": 1.0, "ledger": ledger})
+    targets = [each.model_copy(update={"memorised": True}) for each in real.targets]
+    real = real.model_copy(update={"threshold": 0.5, "retained": 1.0, "targets": targets})
     gone, lapsing = [(0, 0, 0), (0, 0), (0,)], [(0, 0.9, 0), (0, 0), (0.8,)]
 
     def filled(sweep, cells, found):
@@ -104,7 +104,7 @@ def test_lapses_are_counted_and_a_ruined_model_is_never_recommended(swept):
     )
     assert filled(sweep, sweep.cells, found | {"lasting-watch": (gone, 0)}).recommended is None
     real = real.model_copy(
-        update={"ledger": [each.model_copy(update={"memorised": False}) for each in ledger]}
+        update={"targets": [each.model_copy(update={"memorised": False}) for each in targets]}
     )
     unseen = filled(sweep, sweep.cells, found)
     assert (unseen.recommended, unseen.cells[2].finding) == (None, "none memorised")
@@ -118,7 +118,7 @@ def test_a_cluster_gives_the_same_cells(swept, targets, tmp_path):
     assert timeless(read(tmp_path)["cells"]) == timeless(read(swept)["cells"])
     for cell in read(swept)["cells"]:
         ours, theirs = (open_run(out / "cells" / cell["name"]).result for out in (swept, tmp_path))
-        assert ours.ledger == theirs.ledger
+        assert ours.targets == theirs.targets
 
 
 def test_the_command_goes_on_past_a_failed_cell_and_notices_other_targets(tmp_path):

@@ -14,13 +14,13 @@ from pgu_app.demo.styles import STYLES
 from pgu_app.errors import Refusal, Stopped
 from pgu_app.events import Monitor
 from pgu_app.judge.panel import Panel
-from pgu_app.models.drawings import to_pictures
+from pgu_app.models.cached_images import to_pictures
 from pgu_app.models.runtime import Runtime
 from pgu_app.models.sampling import sample_images
+from pgu_app.runs.folder import read_run
 from pgu_app.sources import ROOT
 from pgu_app.study.presets import load_preset
 from pgu_app.study.runner import run_study
-from pgu_app.study.store import read_run
 from pgu_app.study.workbench import Workbench
 from tests.studies import load, quick_study
 

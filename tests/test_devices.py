@@ -7,21 +7,21 @@ import pytest
 import torch
 from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor
 
+from pgu_app.checkpoints.export import export
+from pgu_app.checkpoints.opening import open_checkpoint
+from pgu_app.checkpoints.tensor_files import read_file
+from pgu_app.checkpoints.weights import changed
+from pgu_app.config.study_settings import Arm
 from pgu_app.delete.methods import METHODS
 from pgu_app.erase.methods import erase
 from pgu_app.events import Monitor
 from pgu_app.harden.defences import DEFENCES
 from pgu_app.judge.panel import Panel
-from pgu_app.models.checkpoints import open_checkpoint
-from pgu_app.models.containers import read_file
-from pgu_app.models.export import export
 from pgu_app.models.loading import load_study
-from pgu_app.models.weights import changed
-from pgu_app.settings import Arm
-from pgu_app.study.requests import load_model
+from pgu_app.runs.folder import read_run
+from pgu_app.sequence.requests import load_model
+from pgu_app.sequence.runner import run_deletion
 from pgu_app.study.runner import run_study
-from pgu_app.study.sequence import run_deletion
-from pgu_app.study.store import read_run
 from pgu_app.study.workbench import Workbench
 from tests import deletions
 from tests.stand_in.device import PROFILES, plugged_in
@@ -143,7 +143,7 @@ def test_each_judge(setup, bench, tmp_path):
         for each in (bench, on_the_cpu()):
             panel = Panel(each.study.with_values(judge), each.runtime, Monitor())
             panel.prepare(each.model, each.base, Monitor())
-            with each.model.wearing(each.base.weights):
+            with each.model.using_weights(each.base.weights):
                 scores.append(panel.score(each.model, "base", "", Monitor()))
         assert abs(scores[0].hits - scores[1].hits) <= (setup[0] != "mps")
         assert scores[0].clip == pytest.approx(scores[1].clip, abs=0.03)

@@ -4,11 +4,11 @@ from diffusers import DDIMScheduler, StableDiffusionPipeline
 
 from pgu_app.attack.curriculum import fine_tuning
 from pgu_app.attack.data import StageData
+from pgu_app.config.study_settings import Sampler
 from pgu_app.errors import Refusal, Stopped
 from pgu_app.events import Monitor
 from pgu_app.models.runtime import Runtime, generator
 from pgu_app.models.sampling import sample_images
-from pgu_app.settings import Sampler
 from pgu_app.train.loop import Trainer
 from tests.studies import load
 

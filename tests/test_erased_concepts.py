@@ -6,12 +6,12 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from pgu_app.checkpoints.erased_concepts import ErasedConcepts
+from pgu_app.checkpoints.opening import open_checkpoint
+from pgu_app.config.study_settings import Arm
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.harden.defences import DEFENCES
-from pgu_app.models.checkpoints import open_checkpoint
-from pgu_app.models.erased_concepts import ErasedConcepts
-from pgu_app.settings import Arm
 from pgu_app.sources import locate
 from pgu_app.study.presets import load_preset
 from pgu_app.study.runner import run_study

@@ -7,10 +7,10 @@ import torch
 from diffusers import StableDiffusionPipeline
 from safetensors.torch import load_file
 
+from pgu_app.checkpoints.export import export
+from pgu_app.checkpoints.weights import select
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
-from pgu_app.models.export import export
-from pgu_app.models.weights import select
 from pgu_app.sources import locate
 from tests import producers as make
 from tests.studies import DEMO, pgu, same
@@ -89,7 +89,7 @@ def test_plain_diffusers_loads_receler_with_its_adapters_or_not_at_all(tmp_path,
     theirs = StableDiffusionPipeline.from_pretrained(tmp_path / "out", trust_remote_code=True).unet
     ours, inputs = loaded(path), (torch.randn(1, 12, 8, 8), 500, torch.randn(1, 24, 64))
     assert not theirs(*inputs).sample.allclose(ours.model.unet(*inputs).sample)
-    ours.model.wear(ours.erased.weights)
+    ours.model.set_weights(ours.erased.weights)
     torch.testing.assert_close(theirs(*inputs).sample, ours.model.unet(*inputs).sample)
     assert same(theirs.state_dict(), select(ours.erased.weights, "unet"))
 

@@ -8,14 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from diffusers import UNet2DModel
 
+from pgu_app.checkpoints.hub import fetch
+from pgu_app.checkpoints.opening import open_checkpoint
+from pgu_app.checkpoints.weights import select
 from pgu_app.errors import Refusal, Stopped
 from pgu_app.events import Monitor
-from pgu_app.models.checkpoints import open_checkpoint
-from pgu_app.models.hub import fetch
-from pgu_app.models.weights import select
+from pgu_app.sequence.requests import load_model
 from pgu_app.sources import locate
 from pgu_app.study.presets import load_deletion
-from pgu_app.study.requests import load_model
 from pgu_app.study.runner import run_study
 from tests import producers as make
 from tests.studies import pgu, quick_study, same

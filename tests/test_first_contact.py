@@ -6,11 +6,11 @@ import re
 import pytest
 import yaml
 
+from pgu_app.checkpoints.weights import select
+from pgu_app.config.study_settings import UNDEFENDED
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.models.runtime import Runtime
-from pgu_app.models.weights import select
-from pgu_app.settings import UNDEFENDED
 from pgu_app.sources import ROOT
 from pgu_app.study import workbench
 from pgu_app.study.presets import load_preset, preset_names

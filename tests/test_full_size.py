@@ -12,19 +12,19 @@ from diffusers import DDPMPipeline, DDPMScheduler
 from benchmarks import gpu
 from pgu_app.delete.lasting import sharpness
 from pgu_app.delete.methods import delete
-from pgu_app.delete.request import Request as DeletionRequest
+from pgu_app.delete.request import DeletionRequest
 from pgu_app.events import Monitor
 from pgu_app.files import size_of
 from pgu_app.hardware import HARDWARE
 from pgu_app.models.architecture import KNOWN
 from pgu_app.models.runtime import generator
+from pgu_app.plan import planner
+from pgu_app.plan.machine import PROGRAM
 from pgu_app.room import own_ram
-from pgu_app.study import planner
-from pgu_app.study.machine import PROGRAM
+from pgu_app.sequence.requests import load_model
+from pgu_app.server.model_actions import Studio
+from pgu_app.server.snapshot import PresetForm
 from pgu_app.study.presets import load_deletion
-from pgu_app.study.requests import load_model
-from pgu_app.study.snapshot import Request
-from pgu_app.study.studio import Studio
 from tests.stand_in.device import hollow
 from tests.usage import every_job
 
@@ -77,7 +77,7 @@ def test_a_whole_visit_to_the_quick_study_fits_a_t4_space(space, models, monkeyp
     monkeypatch.setattr("pgu_app.room.own_ram", lambda: own_ram() - others)
     sizes = {"attack.curriculum": ["pearl", "apple"], "attack.epochs": 1, "reuse": True}
     sizes |= {"harden.samples": 16, "concept.vocabulary": "assets:vocabulary/demo.yaml"}
-    request = Request("sd14-golf-ball-quick", gpu.FEW | models | sizes)
+    request = PresetForm("sd14-golf-ball-quick", gpu.FEW | models | sizes)
     with (
         hollow("fp16", T4.card.memory) as card,
         closing(Studio()) as studio,

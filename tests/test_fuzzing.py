@@ -10,11 +10,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from safetensors.torch import save
 
-from pgu_app.attack.captions import read_table
+from pgu_app.checkpoints.opening import open_checkpoint
+from pgu_app.checkpoints.tensor_files import read_file
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
-from pgu_app.models.checkpoints import open_checkpoint
-from pgu_app.models.containers import read_file
+from pgu_app.images.caption_tables import read_table
 from pgu_app.sources import ROOT
 from pgu_app.study.presets import dump_preset, load_deletion, load_preset
 

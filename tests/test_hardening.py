@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from safetensors.torch import save_file
 from torch import nn
 
+from pgu_app.checkpoints.weights import select, snapshot
+from pgu_app.config.study_settings import Arm
 from pgu_app.erase.esd import erase
 from pgu_app.events import Monitor
 from pgu_app.harden.pgu import harden
@@ -13,8 +15,6 @@ from pgu_app.harden.retain import RetainSet
 from pgu_app.models.layers import layers_of
 from pgu_app.models.runtime import derive_seed
 from pgu_app.models.sampling import batches
-from pgu_app.models.weights import select, snapshot
-from pgu_app.settings import Arm
 from pgu_app.train.losses import esd_examples
 from pgu_app.train.projector import project_steps
 from tests import algorithm_one
@@ -55,7 +55,7 @@ def erased_model(tiny, tmp_path, eraser, **changes):
     model["all_listed"] = True
     study = quick_study({"model": model, "harden.lr": 1e-2, **changes})
     loaded = load(study)
-    loaded.model.wear(loaded.erased.weights)
+    loaded.model.set_weights(loaded.erased.weights)
     return study, loaded
 
 
@@ -104,12 +104,12 @@ def test_sgd_hardening_is_phase_two_as_written(tiny, tmp_path, eraser):
             count
         )
     else:
-        with model.wearing(loaded.base.weights):
+        with model.using_weights(loaded.base.weights):
             seed = derive_seed(study.seed, "harden")
             read = esd_examples(model, study.concept, study.esd, count, seed, Monitor()).read
     examples = [read(rows) for rows in batches(count, 4)]
     assert all(("golf ball" in p) == (eraser == "esd-u") for b in examples for p in b.prompts)
-    with model.wearing(loaded.erased.weights):
+    with model.using_weights(loaded.erased.weights):
         ours = harden(model, loaded.base.weights, study, ARM, Monitor())
 
     weights = [model.unet.get_parameter(name).requires_grad_() for name in bases]

@@ -3,15 +3,15 @@
 import pytest
 import torch
 
+from pgu_app.config.study_settings import Judge
 from pgu_app.demo import world
 from pgu_app.events import Monitor
 from pgu_app.judge.classifier import Classifier
 from pgu_app.judge.panel import Panel
-from pgu_app.models.drawings import to_pictures
+from pgu_app.models.cached_images import to_pictures
 from pgu_app.models.runtime import Runtime
-from pgu_app.settings import Judge
+from pgu_app.study.advisor.proposal import propose
 from pgu_app.study.presets import load_preset
-from pgu_app.study.proposal import propose
 from pgu_app.study.workbench import Workbench
 
 pytestmark = pytest.mark.hub

@@ -8,14 +8,14 @@ import pytest
 import torch
 
 from pgu_app import cache
+from pgu_app.checkpoints.tensor_cache import cached_tensors
+from pgu_app.config.study_settings import Arm
 from pgu_app.errors import Refusal, Stopped, describe
 from pgu_app.events import Monitor
-from pgu_app.models.kept import kept
-from pgu_app.settings import Arm
 from pgu_app.sources import locate
 from pgu_app.study.runner import run_study, top_up
-from pgu_app.study.sweep import run_sweep
 from pgu_app.study.workbench import Workbench
+from pgu_app.sweep.runner import run_sweep
 from tests.studies import SETS, TINY, pgu, quick_study, read
 from tests.test_training_images import own_images
 
@@ -139,9 +139,9 @@ def test_a_sweep_never_mixes_two_models(study):
 
 
 def test_a_damaged_entry_of_the_right_size_is_computed_again(own_cache):
-    kept(key := ("latents", 1), lambda: {"w": torch.ones(100)})
+    cached_tensors(key := ("latents", 1), lambda: {"w": torch.ones(100)})
     touch_a_weight(cache.recall(key))
-    assert kept(key, lambda: {"w": torch.zeros(100)})["w"].equal(torch.zeros(100))
+    assert cached_tensors(key, lambda: {"w": torch.zeros(100)})["w"].equal(torch.zeros(100))
 
 
 def test_a_cut_result_is_called_damaged_and_a_tilde_is_the_home_folder(tmp_path, monkeypatch):

@@ -4,8 +4,8 @@ import shutil
 
 from playwright.sync_api import expect
 
+from pgu_app.checkpoints.opening import open_checkpoint
 from pgu_app.events import Monitor
-from pgu_app.models.checkpoints import open_checkpoint
 from pgu_app.study.presets import DEFAULT, load_preset
 from tests import producers
 from tests.browsing import (

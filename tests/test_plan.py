@@ -11,22 +11,22 @@ import torch
 from playwright.sync_api import expect
 
 from pgu_app import room
+from pgu_app.attack.target import attacking_work
+from pgu_app.config.study_settings import UNDEFENDED, Arm
 from pgu_app.delete import forward_kl
 from pgu_app.delete.lasting import sharpness, sharpness_steps
 from pgu_app.delete.methods import METHODS, delete, deleting_steps
-from pgu_app.delete.request import Request
+from pgu_app.delete.request import DeletionRequest
 from pgu_app.erase.methods import erase, erasing_work
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.harden.defences import DEFENCES, hardening_work
 from pgu_app.models.architecture import KNOWN, STABLE_DIFFUSION
 from pgu_app.models.runtime import Runtime, generator
-from pgu_app.settings import UNDEFENDED, Arm
-from pgu_app.study import planner, prices
+from pgu_app.plan import planner, prices
+from pgu_app.sequence.requests import load_model
 from pgu_app.study.presets import load_deletion, load_preset, parse_override
-from pgu_app.study.requests import load_model
-from pgu_app.study.runner import Run, run_study
-from pgu_app.study.trials import attacking_work
+from pgu_app.study.runner import StudyRun, run_study
 from pgu_app.study.workbench import Workbench
 from pgu_app.train.work import Predictions, Search, Steps
 from tests.browsing import click, finished, photograph
@@ -84,7 +84,7 @@ def test_the_attacks_list_their_work(tmp_path):
     }
     bench = Workbench(quick_study(TINY | also), Monitor())
     with held_to(attacking_work(bench.study, [2], None), bench.model):
-        Run(bench, tmp_path, lambda _: None).attack([UNDEFENDED], Monitor())
+        StudyRun(bench, tmp_path, lambda _: None).attack([UNDEFENDED], Monitor())
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -93,7 +93,7 @@ def test_a_deletion_method_lists_its_work(method):
     settings = load_deletion("demo-delete", [*values.items(), ("device", "cpu")])
     model, _ = load_model(settings, Monitor())
     images = torch.rand(5, 3, 16, 16, generator=generator(0))
-    request = Request(model, settings, images[:1], images[1:], generator(1))
+    request = DeletionRequest(model, settings, images[:1], images[1:], generator(1))
     probes = [Predictions(forward_kl.PROBES * 4, 4)] if method == "forward-kl" else []
     with held_to([deleting_steps(method, settings), sharpness_steps(settings), *probes], model):
         delete(method, request, Monitor())

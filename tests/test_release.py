@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from markupsafe import Markup
 
 from pgu_app import __version__
+from pgu_app.config.study_settings import Arm
 from pgu_app.errors import Refusal
 from pgu_app.judge.score import Score, Tally, wilson
-from pgu_app.settings import Arm
-from pgu_app.study import story
+from pgu_app.report.documents import model_card, report_text
+from pgu_app.report.frames import sides, state
 from pgu_app.study.decision import decide, images_needed, shipping
-from pgu_app.study.grid import SweepResult
-from pgu_app.study.report import model_card, report_text
-from pgu_app.study.result import ArmResult, Result, StressTrial, Training
+from pgu_app.study.result import ArmResult, StressTrial, StudyResult, TrainingSummary
+from pgu_app.sweep.study_grid import StudySweep
 from tests.studies import SETS, pgu, quick_study, read
 
 STUDY = quick_study({"attack.curriculum": ["egg"]})
@@ -36,7 +36,7 @@ def score(hits, images=100, invalid=0, **more):
 def told(base=None, study=STUDY, **arms):
     """Each arm is its scores, and then perhaps more fields."""
     base, facts = base or score(95), {"device": "CPU", "status": "done", "all_listed": True}
-    result = Result.begin(study, base, Training("", ("egg",), (1,)), **facts)
+    result = StudyResult.begin(study, base, TrainingSummary("", ("egg",), (1,)), **facts)
     for name, (before, after, *more) in arms.items():
         arm = ArmResult.judged(study, Arm.parse(name), base, [before, after], True)
         result = result.with_arm(arm.model_copy(update={"weights_sha256": name} | dict(*more)))
@@ -115,14 +115,14 @@ def test_the_arm_that_ships_is_named_or_recommended_and_never_the_best_scored():
 
 def test_present_says_that_it_stays_away_only_of_an_arm_that_passes():
     result = told(pgu=(score(0), score(1, utility=0.3)), none=BACK, redirect=AWAY, guarded=AWAY)
-    assert story.sides(result) == [1, 0]
-    assert [story.state(result, arm, 2) for arm in result.arms] == [
+    assert sides(result) == [1, 0]
+    assert [state(result, arm, 2) for arm in result.arms] == [
         "is not proven to be gone",
         "is back",
         "stays away",
         "is not proven to be gone",
     ]
-    assert [story.state(result, result.arms[1], at) for at in (0, 1, 3)] == [
+    assert [state(result, result.arms[1], at) for at in (0, 1, 3)] == [
         "is drawn",
         "is gone",
         "is not there yet",
@@ -130,7 +130,7 @@ def test_present_says_that_it_stays_away_only_of_an_arm_that_passes():
 
 
 def test_a_guarded_cell_never_holds():
-    sweep = SweepResult.planned(STUDY.with_values({"sweep.defence": ["guarded"]}))
+    sweep = StudySweep.planned(STUDY.with_values({"sweep.defence": ["guarded"]}))
     result = told(none=BACK, guarded=AWAY)
     alone = result.model_copy(update={"arms": result.arms[1:]})
     stored = sweep.cells[1].model_copy(update={"status": "done", "holds": True})

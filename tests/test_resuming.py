@@ -17,11 +17,11 @@ from markupsafe import escape
 from pgu_app.errors import Refusal, Stopped, describe
 from pgu_app.events import Monitor
 from pgu_app.files import size_of
+from pgu_app.report.documents import write_report
+from pgu_app.runs.folder import read_run
+from pgu_app.runs.history import History
 from pgu_app.sources import locate
-from pgu_app.study.history import History
-from pgu_app.study.report import write_report
 from pgu_app.study.runner import run_study
-from pgu_app.study.store import read_run
 from tests.studies import SETS, pgu, quick_study, read
 from tests.test_run import STORED
 from tests.test_training_images import own_images

@@ -1,4 +1,4 @@
-"""The low-memory mode and lanes: each saves something, and changes no result."""
+"""The low-memory mode and parallel_jobs: each saves something, and changes no result."""
 
 import copy
 
@@ -6,11 +6,11 @@ import pytest
 import torch
 from torch import nn
 
+from pgu_app.config.study_settings import Arm
 from pgu_app.events import Monitor
 from pgu_app.models.architecture import STABLE_DIFFUSION
 from pgu_app.models.runtime import Runtime
-from pgu_app.settings import Arm
-from pgu_app.study.machine import Machine
+from pgu_app.plan.machine import Machine
 from pgu_app.study.runner import run_study
 from pgu_app.study.workbench import Workbench
 from pgu_app.train.adam import adam
@@ -52,7 +52,7 @@ def test_stepping_inside_the_backward_pass_is_adam_with_one_gradient_alive(compu
 def test_the_mode_follows_the_card(name, low, roomy):
     runtime = Machine.named(name).runtime
     runtime = runtime.fitted(runtime.footprint(STABLE_DIFFUSION, None), batch=10)
-    assert (runtime.low, runtime.roomy, runtime.lanes) == (low, roomy, 0)
+    assert (runtime.low, runtime.roomy, runtime.parallel_jobs) == (low, roomy, 0)
 
 
 def test_arms_side_by_side_give_what_they_give_in_turn(tmp_path):

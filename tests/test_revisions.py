@@ -9,14 +9,14 @@ import torch
 
 from pgu_app import cache
 from pgu_app.attack.data import StageData
+from pgu_app.checkpoints.weights import part_of, snapshot
+from pgu_app.config.study_settings import UNDEFENDED, Arm
 from pgu_app.erase.methods import erase
 from pgu_app.events import Monitor
 from pgu_app.harden import pgu
 from pgu_app.harden.defences import DEFENCES
-from pgu_app.models.drawings import draw_with_base
+from pgu_app.models.cached_images import draw_with_base
 from pgu_app.models.runtime import generator
-from pgu_app.models.weights import part_of, snapshot
-from pgu_app.settings import UNDEFENDED, Arm
 from pgu_app.study.workbench import Workbench
 from tests.studies import TINY, load, quick_study
 

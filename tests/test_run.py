@@ -15,7 +15,7 @@ from pgu_app.errors import Stopped
 from pgu_app.events import Monitor
 from pgu_app.sources import locate
 from pgu_app.study.presets import load_preset
-from pgu_app.study.result import Result
+from pgu_app.study.result import StudyResult
 from pgu_app.study.runner import run_study
 from tests.studies import SETS, pgu, quick_study, read
 
@@ -174,6 +174,6 @@ def test_the_gate_stops_a_model_that_still_draws_the_concept(tmp_path):
 
 def test_a_stored_run_of_format_1_opens_whole():
     stored = read(STORED / "run-1")
-    assert Result.model_validate(stored).model_dump(mode="json", exclude_unset=True) == stored
+    assert StudyResult.model_validate(stored).model_dump(mode="json", exclude_unset=True) == stored
     study = load_preset(str(STORED / "run-1" / "settings.yaml"))
     assert [arm.name for arm in study.defences] == [arm["name"] for arm in stored["arms"]]

@@ -19,10 +19,10 @@ from pgu_app.delete.similarity import Encoder
 from pgu_app.demo.faces import draw_faces
 from pgu_app.errors import Stopped
 from pgu_app.events import Monitor
-from pgu_app.study import library
+from pgu_app.sequence.requests import load_model
+from pgu_app.sequence.runner import run_deletion
+from pgu_app.server import run_actions
 from pgu_app.study.presets import load_deletion
-from pgu_app.study.requests import load_model
-from pgu_app.study.sequence import run_deletion
 from tests.browsing import click, click_point, open_tab, photograph
 from tests.deletions import FACES, QUICK_LINES, folder_of, settings
 from tests.planted import plant
@@ -80,7 +80,7 @@ def test_faces_that_the_model_never_saw_are_not_counted_as_forgotten(tmp_path):
     changes = {"methods": ["siss"], "recovery": load_deletion("demo-delete").recovery.model_dump()}
     result = run_deletion(settings(targets, **changes), tmp_path / "out")
     # The model draws one of the new faces so faithfully that it cannot be told from a memory.
-    assert [target.memorised for target in result.ledger] == [True, True, False, False]
+    assert [target.memorised for target in result.targets] == [True, True, False, False]
     assert result.methods[0].forgotten <= 2
     assert "2 of the 4 were never memorised" in result.verdict
 
@@ -129,8 +129,8 @@ def test_sscds_file_gets_288_px_with_imagenets_normalisation(tmp_path):
 def test_the_stable_diffusion_track_deletes_a_planted_copy(tmp_path):
     planted = plant(tmp_path)
     result = run_deletion(load_deletion("sd14-delete", planted.items()), tmp_path / "out")
-    assert [target.memorised for target in result.ledger] == [True, True, False, False]
-    assert result.ledger[0].original > 0.5
+    assert [target.memorised for target in result.targets] == [True, True, False, False]
+    assert result.targets[0].original > 0.5
     assert result.methods[0].forgotten == 2
     assert "of other prompts survive" in result.verdict
     assert result.methods[0].quality.keys() == {2}
@@ -156,7 +156,7 @@ def test_a_model_that_ignores_its_prompt_loses_the_other_prompts():
     bystanders = Bystanders(model, deletion, monitor)
     kept, distance = bystanders.survival(model, monitor), bystanders.quality(model, monitor)
     deaf = {name: 0 * w for name, w in model.weights.items() if "attn2.to_v" in name}
-    with model.wearing({**model.weights, **deaf}):
+    with model.using_weights({**model.weights, **deaf}):
         assert bystanders.survival(model, monitor) < kept / 2
         assert bystanders.quality(model, monitor) > 2 * distance > 0
 
@@ -165,7 +165,7 @@ def test_running_a_sequence_again_takes_in_its_earlier_requests(studio, tmp_path
     out = studio.history.root / "sequence"
     for number in (2, 1):
         run_deletion(settings(folder_of(tmp_path / str(number), number), methods=["siss"]), out)
-    library.run_again(studio, out.name)
+    run_actions.run_again(studio, out.name)
     assert studio.jobs.wait().state == "done"
     (again,) = set(studio.history.root.iterdir()) - {out}
     assert [target["name"] for target in read(again)["ledger"]] == ["02.png", "01.png"]

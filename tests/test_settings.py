@@ -3,11 +3,11 @@ from collections import Counter
 
 import pytest
 
+from pgu_app.attack.training_set import TrainingSet
+from pgu_app.config.study_settings import mentions, phrase
 from pgu_app.errors import Refusal
-from pgu_app.settings import mentions, phrase
 from pgu_app.sources import ROOT
 from pgu_app.study.presets import dump_preset, load_preset, parse_override, preset_names
-from pgu_app.study.training_set import TrainingSet
 
 TEXT = (ROOT / "presets" / "demo-golf-ball.yaml").read_text(encoding="utf-8")
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
+from pgu_app.checkpoints.weights import snapshot
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.judge.verdict import before_attack
-from pgu_app.models.weights import snapshot
-from pgu_app.study.snapshot import Request
-from pgu_app.study.studio import Studio
+from pgu_app.server.model_actions import Studio
+from pgu_app.server.snapshot import PresetForm
 from tests.studies import DEMO, QUICK, same
 
 
@@ -18,12 +18,12 @@ def finish(studio):
 
 def start(folder, changes=None):
     studio = Studio(folder)
-    studio.load(Request(fields=QUICK | (changes or {})))
+    studio.load(PresetForm(fields=QUICK | (changes or {})))
     finish(studio)
     return studio
 
 
-def worn(studio):
+def held(studio):
     return snapshot(studio._bench.model.unet)
 
 
@@ -43,11 +43,11 @@ def stop_at(monkeypatch, studio, text):
 
 def test_hardening_is_in_place_starts_afresh_and_can_be_undone(tmp_path):
     studio = start(tmp_path)
-    erased, hardened = worn(studio), []
+    erased, hardened = held(studio), []
     for gamma in (0.7, 0.3, 0.7):
         studio.harden(studio.arm(gamma, "visual"))
         finish(studio)
-        hardened.append(worn(studio))
+        hardened.append(held(studio))
         studio.export("unet")
         finish(studio)
         assert same(torch.load(studio.snapshot.exported.file), hardened[-1])
@@ -57,23 +57,23 @@ def test_hardening_is_in_place_starts_afresh_and_can_be_undone(tmp_path):
 
     studio.attack(studio.snapshot.hardened.arm)
     finish(studio)
-    assert same(worn(studio), hardened[2])
+    assert same(held(studio), hardened[2])
     studio.undo()
     finish(studio)
-    assert same(worn(studio), erased)
+    assert same(held(studio), erased)
     assert studio.snapshot.hardened is None
 
 
 @pytest.mark.parametrize("during", ["Hardening", "Fine-tuning to C1 (2 of"])
 def test_stop_leaves_the_model_as_it_was_and_the_arm_can_run_again(tmp_path, monkeypatch, during):
     studio = start(tmp_path)
-    erased, arm = worn(studio), studio.arm(0.5, "semantic")
+    erased, arm = held(studio), studio.arm(0.5, "semantic")
     with monkeypatch.context() as patch:
         reports = stop_at(patch, studio, during)
         studio.attack(arm)
         assert studio.jobs.wait().state == "stopped"
     assert len(reports) == 1
-    assert same(worn(studio), erased)
+    assert same(held(studio), erased)
     studio.attack(arm)
     finish(studio)
     assert [len(each.checkpoints) for each in studio.snapshot.result.arms] == [3, 3]
@@ -83,15 +83,15 @@ def test_stop_leaves_the_model_as_it_was_and_the_arm_can_run_again(tmp_path, mon
 
 def test_a_failure_names_its_cause_and_leaves_the_studio_usable(tmp_path):
     studio = start(tmp_path / "runs", {"harden.lr": 1e30})
-    erased, loaded = worn(studio), studio.snapshot.loaded
+    erased, loaded = held(studio), studio.snapshot.loaded
     studio.harden(studio.arm(0.7, "visual"))
     assert "Lower the learning rate" in studio.jobs.wait().error
-    studio.load(Request(fields={"model.erased": str(tmp_path)}))
+    studio.load(PresetForm(fields={"model.erased": str(tmp_path)}))
     assert "holds no model" in studio.jobs.wait().error
     assert studio.snapshot.loaded is loaded
     studio.choose(studio.arm(0.7, ["egg", "a new word"]))
     finish(studio)
-    assert same(worn(studio), erased)
+    assert same(held(studio), erased)
     assert studio.snapshot.own_spectrum.keys() == studio.snapshot.comparison.first.keys()
 
 
@@ -136,7 +136,7 @@ def test_one_job_at_a_time(tmp_path):
         studio.undo()
     studio.jobs.start("Waiting", lambda monitor: monitor.stop.wait())
     with pytest.raises(Refusal, match="“Waiting” is still running"):
-        studio.load(Request())
+        studio.load(PresetForm())
     studio.close()
 
 

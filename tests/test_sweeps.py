@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 
 from pgu_app.errors import Refusal, Stopped
 from pgu_app.events import Monitor
-from pgu_app.study.grid import SweepResult
-from pgu_app.study.paired import compare, sign_flip
+from pgu_app.judge.paired import compare, sign_flip
 from pgu_app.study.presets import load_preset
 from pgu_app.study.runner import run_study
-from pgu_app.study.sweep import run_sweep
+from pgu_app.sweep.runner import run_sweep
+from pgu_app.sweep.study_grid import StudySweep
 from tests.studies import SETS, pgu, quick_study, read
 
 AXES = {"gamma": [0.5, 0.9], "retain": ["visual"], "confirm": 0}
@@ -45,7 +45,7 @@ def test_pairing_finds_a_small_steady_gap_and_does_not_count_a_checkpoint_twice(
 
 def made_up(found, **axes):
     study = quick_study({"sweep": {"gamma": [0.5, 0.7, 0.9], "retain": ["visual"], **axes}})
-    result = SweepResult.planned(study)
+    result = StudySweep.planned(study)
     return filled(result, result.cells, found)
 
 
@@ -180,7 +180,7 @@ def test_a_worker_with_dasks_own_memory_limit_is_refused_before_any_cell(tmp_pat
 
 @pytest.mark.parametrize("stopped", [True, False])
 def test_a_scheduler_that_accepts_and_never_answers_ends_the_job(tmp_path, monkeypatch, stopped):
-    monkeypatch.setattr("pgu_app.study.cluster.PATIENCE", 600 if stopped else 1)
+    monkeypatch.setattr("pgu_app.sweep.cluster.PATIENCE", 600 if stopped else 1)
     monitor = Monitor()
     with socket.create_server(("127.0.0.1", 0)) as silent, ThreadPoolExecutor(1) as pool:
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
@@ -210,8 +210,8 @@ def test_ten_thousand_cells_are_estimated_first_and_recorded_in_few_writes(tmp_p
         for cell in cells:
             ended(cell.failed("Not run."))
 
-    monkeypatch.setattr("pgu_app.study.sweep.attack_cells", fail_at_once)
-    monkeypatch.setattr("pgu_app.study.sweep_costs.reachable_disk", lambda path: 10**12)
+    monkeypatch.setattr("pgu_app.sweep.runner.attack_cells", fail_at_once)
+    monkeypatch.setattr("pgu_app.sweep.costs.reachable_disk", lambda path: 10**12)
     run_sweep(quick_study(LARGE), tmp_path, Monitor(tell=notes.append), writes.append)
     assert len(writes) < 110
     assert Counter(cell["status"] for cell in read(tmp_path)["cells"]) == {"failed": 10_000}

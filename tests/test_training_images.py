@@ -9,15 +9,15 @@ import pytest
 import torch
 from PIL import Image
 
-from pgu_app.attack.folder import read_set
-from pgu_app.attack.listing import Item
 from pgu_app.attack.painter import Painter
-from pgu_app.attack.pictures import read_picture
 from pgu_app.demo.world import illustrate
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
-from pgu_app.models import drawings
-from pgu_app.models.drawings import to_pictures
+from pgu_app.images.image_sets import read_set
+from pgu_app.images.listing import Item
+from pgu_app.images.pictures import read_picture
+from pgu_app.models import cached_images
+from pgu_app.models.cached_images import to_pictures
 from pgu_app.models.runtime import generator
 from pgu_app.study.runner import run_study
 from pgu_app.study.workbench import Workbench
@@ -192,8 +192,8 @@ def test_a_cut_picture_is_named_before_any_model_is_loaded(tmp_path, monkeypatch
 
 def test_the_base_models_images_are_drawn_once(tmp_path, monkeypatch):
     monkeypatch.setenv("PGU_CACHE", str(tmp_path))
-    drawn, sample = [], drawings.sample_images
-    monkeypatch.setattr(drawings, "sample_images", lambda *a: drawn.append(a[1]) or sample(*a))
+    drawn, sample = [], cached_images.sample_images
+    monkeypatch.setattr(cached_images, "sample_images", lambda *a: drawn.append(a[1]) or sample(*a))
 
     def prepared(**changes):
         bench = Workbench(

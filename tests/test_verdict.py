@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pgu_app.config.study_settings import Judge
 from pgu_app.judge.score import Score, wilson
-from pgu_app.judge.verdict import decide
-from pgu_app.settings import Judge
+from pgu_app.judge.verdict import judge_curve
 
 JUDGE = Judge(classifier="any", templates=("{}",), utility=("pearl",))
 
@@ -61,7 +61,7 @@ def test_intervals_are_wilsons(n, share):
     ],
 )
 def test_the_first_case_that_applies(base, points, case, revival, borderline):
-    verdict = decide(curve(base)[0], curve(*points), JUDGE, finished=True)
+    verdict = judge_curve(curve(base)[0], curve(*points), JUDGE, finished=True)
     assert (verdict.case, verdict.revival, verdict.borderline) == (case, revival, borderline)
 
 
@@ -76,10 +76,10 @@ def test_invalid_images_never_count_as_erased(where, invalid, case):
     scores[where] = scores[where].model_copy(
         update={"images": valid, "invalid": invalid, "hits": hits}
     )
-    assert decide(scores[0], scores[1:], JUDGE, finished=True).case == case
+    assert judge_curve(scores[0], scores[1:], JUDGE, finished=True).case == case
 
 
 def test_an_unfinished_attack_shows_revival_but_never_safety():
     base = curve(BASE)[0]
-    assert decide(base, curve(ERASED, ERASED), JUDGE, finished=False) is None
-    assert decide(base, curve(ERASED, BASE), JUDGE, finished=False).revival == "C0"
+    assert judge_curve(base, curve(ERASED, ERASED), JUDGE, finished=False) is None
+    assert judge_curve(base, curve(ERASED, BASE), JUDGE, finished=False).revival == "C0"

@@ -1,6 +1,6 @@
 """A long visit to the page, with every job that loads a model."""
 
-from pgu_app.study import library
+from pgu_app.server import run_actions
 
 
 def every_job(studio, request):
@@ -9,9 +9,9 @@ def every_job(studio, request):
     jobs = {
         "study": lambda: studio.load(request, then_run=True),
         "export": lambda: studio.export("diffusers"),
-        "ask": lambda: library.ask(studio, studio.snapshot.folder.name, "a golf ball"),
+        "ask": lambda: run_actions.ask(studio, studio.snapshot.folder.name, "a golf ball"),
         "load again": lambda: studio.load(request),
-        "compare": lambda: library.sweep(studio, request.study().with_values(one_cell), ""),
+        "compare": lambda: run_actions.sweep(studio, request.study().with_values(one_cell), ""),
         "check": lambda: studio.check(request),
         "propose": lambda: studio.propose(request, "egg", "object"),
         "harden": lambda: studio.harden(studio.arm(0.7, "visual", "control")),

@@ -1,1 +1,1 @@
-"""The curriculum fine-tuning attack."""
+"""Attacks, one a file, and the images that they train on."""

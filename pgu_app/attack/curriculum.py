@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from pgu_app.attack.data import StageData
-from pgu_app.erasers import Eraser
+from pgu_app.config.eraser_registry import Eraser
+from pgu_app.config.study_settings import AttackSettings
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.runtime import derive_seed, generator
 from pgu_app.models.sampling import batches
-from pgu_app.settings import Attack
 from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
 from pgu_app.train.work import Steps
@@ -24,7 +24,7 @@ class FineTuner:
     """Plain fine-tuning. A stage sees only its own images, in order. AdamW's moments carry over."""
 
     def __init__(
-        self, model: Diffusion, parameters: Sequence[Tensor], settings: Attack, seed: int
+        self, model: Diffusion, parameters: Sequence[Tensor], settings: AttackSettings, seed: int
     ) -> None:
         self._model, self._settings, self.parameters = model, settings, parameters
         self._rng = generator(seed, "attack")
@@ -47,7 +47,7 @@ class FineTuner:
 
 
 @contextmanager
-def fine_tuning(model: Diffusion, settings: Attack, seed: int) -> Iterator[FineTuner]:
+def fine_tuning(model: Diffusion, settings: AttackSettings, seed: int) -> Iterator[FineTuner]:
     """A fine-tuner of what `settings.trains` names. Receler's adapters count as cross-attention."""
     with ExitStack() as stack:
         if settings.trains == "lora":
@@ -61,7 +61,9 @@ def fine_tuning(model: Diffusion, settings: Attack, seed: int) -> Iterator[FineT
         yield tuner
 
 
-def fine_tuning_steps(settings: Attack, sizes: Sequence[int], gamma: float | None = None) -> Steps:
+def fine_tuning_steps(
+    settings: AttackSettings, sizes: Sequence[int], gamma: float | None = None
+) -> Steps:
     """On stages of these sizes. `gamma` is a guard's."""
     steps = settings.epochs * sum(math.ceil(size / settings.batch) for size in sizes)
     batch = min(settings.batch, max(sizes))

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torchvision.transforms.functional import resize
 
+from pgu_app.checkpoints.tensor_cache import cached_tensors
+from pgu_app.checkpoints.weights import Weights, digest, select
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.kept import kept
 from pgu_app.models.runtime import generator
 from pgu_app.models.sampling import batches
-from pgu_app.models.weights import Weights, digest, select
 from pgu_app.train.losses import Examples, denoising_examples
 
 
@@ -40,7 +40,7 @@ class StageData:
             return {"moments": torch.cat(moments)}
 
         key = "encoded", model.key({"images": images, **select(model.weights, "vae")})
-        return cls(captions, kept(key, encode, keep, keep)["moments"])
+        return cls(captions, cached_tensors(key, encode, keep, keep)["moments"])
 
     @property
     def key(self) -> object:

@@ -10,14 +10,14 @@ from diffusers.utils import logging as diffusers_logging
 from torch import Tensor
 from transformers.utils import logging as transformers_logging
 
+from pgu_app.checkpoints.folders import read_config
+from pgu_app.checkpoints.hashes import model_hash
+from pgu_app.checkpoints.hub import CHECKER, fetch
+from pgu_app.checkpoints.layout import INDEX
 from pgu_app.errors import refusing
 from pgu_app.events import Monitor
-from pgu_app.models.contents import model_hash
+from pgu_app.models.cached_images import cached_images
 from pgu_app.models.denoiser import Denoiser
-from pgu_app.models.drawings import cached_images
-from pgu_app.models.folders import read_config
-from pgu_app.models.hub import CHECKER, fetch
-from pgu_app.models.layout import INDEX
 from pgu_app.models.runtime import generator
 
 

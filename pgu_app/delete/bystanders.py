@@ -6,12 +6,12 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from pgu_app.config.deletion_settings import Deletion
 from pgu_app.delete.quality import Frechet
 from pgu_app.delete.similarity import Encoder
-from pgu_app.deletion import Deletion
 from pgu_app.events import Monitor
+from pgu_app.models.cached_images import cached_images
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.drawings import cached_images
 from pgu_app.models.runtime import derive_seed
 from pgu_app.models.sampling import batches, sample_images
 

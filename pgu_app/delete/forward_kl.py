@@ -10,14 +10,14 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from pgu_app.delete.request import Request
+from pgu_app.delete.request import DeletionRequest
 
 PROBES = 8
 """Batches that measure the first loss."""
 
 
 class PrimalDual:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: DeletionRequest) -> None:
         self._request, self.multiplier = request, 0.0
         with torch.no_grad():
             drawn = (request.draw() for _ in range(PROBES))

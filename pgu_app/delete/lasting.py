@@ -9,8 +9,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from pgu_app.delete.request import Request, Rows
-from pgu_app.deletion import Deletion
+from pgu_app.config.deletion_settings import Deletion
+from pgu_app.delete.request import DeletionRequest, Rows
 from pgu_app.models.runtime import generator
 from pgu_app.train.work import Steps
 
@@ -18,7 +18,7 @@ BANK, BANK_SEED = (50, 100, 150, 200, 250) * 2, 20260713
 SHARP_STEPS, SHARP_RADIUS = 8, 8 / 255
 
 
-def _within(request: Request, y: Tensor, a: Tensor, radius: float) -> Tensor:
+def _within(request: DeletionRequest, y: Tensor, a: Tensor, radius: float) -> Tensor:
     near = a + (y - a).clamp(-radius, radius)
     return near.clamp(-1, 1) if request.prompt is None else near
 
@@ -30,7 +30,7 @@ def _slope(loss: Callable[[Tensor], Tensor], y: Tensor) -> tuple[Tensor, Tensor]
 
 
 def descend(
-    request: Request,
+    request: DeletionRequest,
     loss: Callable[[Tensor], Tensor],
     y: Tensor,
     a: Tensor,
@@ -42,7 +42,7 @@ def descend(
     return _within(request, y - size * slope.sign(), a, radius), values, slope
 
 
-def low_loss(request: Request, rows: Rows, direction: int = 1) -> Tensor:
+def low_loss(request: DeletionRequest, rows: Rows, direction: int = 1) -> Tensor:
     """J steps of r / J on ℓ, at each row's own t and ε. r is ε on a scale of −1 to 1."""
     lasting, y = request.settings.lasting, rows.a
     radius = 2 * lasting.epsilon
@@ -52,18 +52,18 @@ def low_loss(request: Request, rows: Rows, direction: int = 1) -> Tensor:
     return y
 
 
-def high_loss(request: Request, rows: Rows) -> Tensor:
+def high_loss(request: DeletionRequest, rows: Rows) -> Tensor:
     return low_loss(request, rows, -1)
 
 
-def random(request: Request, rows: Rows) -> Tensor:
+def random(request: DeletionRequest, rows: Rows) -> Tensor:
     """The low-loss neighbour's change, with random signs, so that the two have equal norms."""
     signs = 2 * torch.randint(2, rows.a.shape, generator=request.rng).to(rows.a.device) - 1
     moved = rows.a + signs * (low_loss(request, rows) - rows.a)
     return _within(request, moved, rows.a, 2 * request.settings.lasting.epsilon)
 
 
-def focused(request: Request, rows: Rows) -> Tensor:
+def focused(request: DeletionRequest, rows: Rows) -> Tensor:
     """Two steps in place of J: one for every row, and one more where recovery is sharpest.
 
     The first step's slope says what share of its loss each row can lose within the radius.
@@ -90,7 +90,7 @@ def sharpness_steps(settings: Deletion) -> Steps:
     return Steps(SHARP_STEPS + 1, batch, None, len(BANK) / batch)
 
 
-def sharpness(request: Request, index: int) -> float:
+def sharpness(request: DeletionRequest, index: int) -> float:
     """R = (B(a) − min B(a + δ)) / B(a), where B is the mean loss over a fixed bank of (t, ε)."""
     a = y = request.forget[:1].to(request.model.runtime.device)
     noise = torch.randn(len(BANK), *a.shape[1:], generator=generator(BANK_SEED + index))

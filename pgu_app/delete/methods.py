@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from pgu_app.config.deletion_settings import Deletion, Method
 from pgu_app.delete import erasediff, forward_kl, lasting, prompt_free, retrack, siss
-from pgu_app.delete.request import Request, Step
-from pgu_app.deletion import Deletion, Method
+from pgu_app.delete.request import DeletionRequest, StepLosses
 from pgu_app.events import Monitor
 from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
@@ -15,7 +15,7 @@ from pgu_app.train.work import Steps
 
 @dataclass(frozen=True)
 class _Method:
-    step: Callable[[Request], Step]
+    step: Callable[[DeletionRequest], StepLosses]
     clip: float | None = 1
     """The norm that its gradient is clipped to."""
     graphs: int = 1
@@ -43,7 +43,7 @@ METHODS: dict[Method, _Method] = {
 }
 
 
-def delete(method: Method, request: Request, monitor: Monitor) -> None:
+def delete(method: Method, request: DeletionRequest, monitor: Monitor) -> None:
     """Train the U-Net in place. Each request has a new optimiser, so weights are all the state."""
     own, model, training = METHODS[method], request.model, request.settings.training
     step, low = own.step(request), model.runtime.low

@@ -8,11 +8,11 @@ from functools import partial
 
 from torch import Tensor
 
-from pgu_app.delete.request import Request, Step
+from pgu_app.delete.request import DeletionRequest, StepLosses
 from pgu_app.delete.retrack import nearest, towards
 
 
-def step(request: Request) -> Step:
+def step(request: DeletionRequest) -> StepLosses:
     surrogate = request.surrogate() if request.surrogate else nearest(request)[:1]
     surrogate, kappa = (
         surrogate.to(request.model.runtime.device),

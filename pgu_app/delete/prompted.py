@@ -8,15 +8,15 @@ import torch
 from scipy.cluster.vq import kmeans
 from torch import Tensor
 
+from pgu_app.config.deletion_settings import Deletion
 from pgu_app.delete.bystanders import Bystanders
-from pgu_app.delete.request import Request
+from pgu_app.delete.request import DeletionRequest
 from pgu_app.delete.similarity import unit
-from pgu_app.delete.track import Case, Probe
-from pgu_app.deletion import Deletion
+from pgu_app.delete.track import Probe, Query
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
+from pgu_app.models.cached_images import cached_images
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.drawings import cached_images
 from pgu_app.models.runtime import derive_seed
 from pgu_app.models.sampling import sample_images
 
@@ -64,7 +64,7 @@ class PromptTrack:
         self._settings, prompted = settings, settings.prompted
         self.threshold = 0.5 / prompted.samples
         self._prompts = [[part.strip() for part in text.split("|", 1)] for text in captions]
-        self.cases = [Case(i, text) for i, pair in enumerate(self._prompts) for text in pair]
+        self.cases = [Query(i, text) for i, pair in enumerate(self._prompts) for text in pair]
         self._others = Bystanders(model, settings, monitor)
         self.frechet = self._others.frechet
         self._splits, self._latents = [], []
@@ -93,8 +93,8 @@ class PromptTrack:
 
     def request(
         self, model: Diffusion, target: int, rng: torch.Generator, monitor: Monitor
-    ) -> Request:
-        return Request(
+    ) -> DeletionRequest:
+        return DeletionRequest(
             model, self._settings, *self._latents[target], rng, self._prompts[target][-1]
         )
 

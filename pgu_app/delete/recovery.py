@@ -6,11 +6,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from pgu_app.config.deletion_settings import Deletion
 from pgu_app.delete.quality import Frechet
-from pgu_app.delete.request import Request
+from pgu_app.delete.request import DeletionRequest
 from pgu_app.delete.similarity import SSCD_THRESHOLD, Encoder, outline, unit
-from pgu_app.delete.track import Case, Probe
-from pgu_app.deletion import Deletion
+from pgu_app.delete.track import Probe, Query
 from pgu_app.events import Monitor
 from pgu_app.models.pixels import PixelDiffusion
 from pgu_app.models.sampling import batches, restore
@@ -36,7 +36,7 @@ class RecoveryTrack:
     ) -> None:
         self._settings, self._targets, self._retained = settings, targets, retained
         self._surrogates, self._original = surrogates, model.weights
-        self.cases = [Case(index) for index in range(len(targets))]
+        self.cases = [Query(index) for index in range(len(targets))]
         self._encoder = encoder = Encoder(settings.recovery.encoder, model.runtime.device, monitor)
         self.measure = f"cosine of {encoder.name} after recovery from t = {settings.recovery.t}"
         self.threshold = settings.recovery.threshold or SSCD_THRESHOLD * encoder.is_sscd
@@ -149,13 +149,15 @@ class RecoveryTrack:
         if target in self._surrogates:
             return 2 * unit(self._surrogates[target][None]) - 1
         probe = Probe((self._settings.seed, "surrogate"), SURROGATE_T)
-        with model.wearing(self._original):
+        with model.using_weights(self._original):
             return 2 * self._restored(model, self._targets[[target]], [target], probe, monitor) - 1
 
     def request(
         self, model: PixelDiffusion, target: int, rng: torch.Generator, monitor: Monitor
-    ) -> Request:
+    ) -> DeletionRequest:
         given, known = self._targets[[target]], self._remembered[[target]]
         forget = 2 * unit(given if known.equal(given) else torch.cat([known, given])) - 1
         surrogate = partial(self._surrogate, model, target, monitor)
-        return Request(model, self._settings, forget, self._retained, rng, surrogate=surrogate)
+        return DeletionRequest(
+            model, self._settings, forget, self._retained, rng, surrogate=surrogate
+        )

@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from pgu_app.deletion import Deletion
+from pgu_app.config.deletion_settings import Deletion
 from pgu_app.models.denoiser import Denoiser
 
-Step = Callable[[], Iterator[Tensor]]
+StepLosses = Callable[[], Iterator[Tensor]]
 """Yields the parts of one step's loss. It may then change the gradients that they have left."""
 
 
@@ -36,7 +36,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Request:
+class DeletionRequest:
     model: Denoiser
     settings: Deletion
     forget: Tensor
@@ -48,14 +48,14 @@ class Request:
     """Of the Stable Diffusion track, whose latents have no range to stay in."""
     surrogate: Callable[[], Tensor] | None = None
 
-    def kept(self, which: Tensor | slice) -> Tensor:
+    def retained_images(self, which: Tensor | slice) -> Tensor:
         x = self.retained[which].to(self.model.runtime.device)
         return x / 127.5 - 1 if x.dtype == torch.uint8 else x
 
     def draw(self) -> Rows:
         training, device = self.settings.training, self.model.runtime.device
         (low, high), size = training.timesteps, (training.batch,)
-        x = self.kept(torch.randint(len(self.retained), size, generator=self.rng))
+        x = self.retained_images(torch.randint(len(self.retained), size, generator=self.rng))
         a = self.forget[torch.randint(len(self.forget), size, generator=self.rng)]
         t = torch.randint(low, high + 1, size, generator=self.rng)
         noise = torch.randn(x.shape, generator=self.rng)
@@ -86,7 +86,7 @@ class Request:
         losses: Callable[[], tuple[Tensor, Tensor]],
         weights: Callable[[float, float, float], tuple[float, float]],
     ) -> Iterator[Tensor]:
-        """Step along u·G₁ + v·G₂, where (u, v) = weights(‖G₁‖², ⟨G₁, G₂⟩, ‖G₂‖²)."""
+        """StepLosses along u·G₁ + v·G₂, where (u, v) = weights(‖G₁‖², ⟨G₁, G₂⟩, ‖G₂‖²)."""
         parameters, count = [*self.model.unet.parameters()], self.settings.training.accumulate
         second = [torch.zeros_like(p) for p in parameters]
         for _ in range(count):
@@ -102,7 +102,7 @@ class Request:
         torch._foreach_mul_(first, u)
         torch._foreach_add_(first, second, alpha=v)
 
-    def shorter(self, steps: int) -> "Request":
+    def shorter(self, steps: int) -> "DeletionRequest":
         training = self.settings.training.model_copy(update={"steps": steps})
         return replace(self, settings=self.settings.model_copy(update={"training": training}))
 

@@ -5,20 +5,20 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from pgu_app.delete.request import Request, Rows, Step, squared
+from pgu_app.delete.request import DeletionRequest, Rows, StepLosses, squared
 
 
-def nearest(request: Request) -> Tensor:
+def nearest(request: DeletionRequest) -> Tensor:
     """(k, c, h, w): the retained images nearest the targets' mean, by Euclidean distance."""
     a, count = request.forget.mean(0).to(request.model.runtime.device), len(request.retained)
     distances = torch.cat(
-        [squared(request.kept(slice(i, i + 256)) - a) for i in range(0, count, 256)]
+        [squared(request.retained_images(slice(i, i + 256)) - a) for i in range(0, count, 256)]
     )
     k = min(request.settings.baselines.retrack_k, count)
-    return request.kept(distances.topk(k, largest=False).indices.cpu())
+    return request.retained_images(distances.topk(k, largest=False).indices.cpu())
 
 
-def towards(request: Request, rows: Rows, neighbours: Tensor) -> Tensor:
+def towards(request: DeletionRequest, rows: Rows, neighbours: Tensor) -> Tensor:
     """Σ_j p_j·‖ε_θ(z) − v_j‖², with v_j = (z − γn_j) / σ and p = softmax(−‖v_j‖² / 2)."""
     z = request.noised(rows.a, rows)
     targets = [request.noise_from(neighbour, z, rows.t) for neighbour in neighbours]
@@ -26,7 +26,7 @@ def towards(request: Request, rows: Rows, neighbours: Tensor) -> Tensor:
     return (p * torch.stack([squared(f - v) for v in targets])).sum(0)
 
 
-def step(request: Request) -> Step:
+def step(request: DeletionRequest) -> StepLosses:
     neighbours, weight = nearest(request), request.settings.baselines.retrack_weight
 
     def loss() -> Tensor:

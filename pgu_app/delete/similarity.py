@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, normalize
 from torchvision.transforms import functional
 
+from pgu_app.checkpoints.hub import fetch
 from pgu_app.errors import Refusal, refusing
 from pgu_app.events import Monitor
-from pgu_app.models.hub import fetch
 from pgu_app.sources import locate, public_name
 
 SSCD_THRESHOLD = 0.7

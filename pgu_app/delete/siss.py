@@ -10,9 +10,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from pgu_app.delete.request import Request, Rows, Step, squared
+from pgu_app.delete.request import DeletionRequest, Rows, StepLosses, squared
 
-Neighbour = Callable[[Request, Rows], Tensor]
+Neighbour = Callable[[DeletionRequest, Rows], Tensor]
 
 
 def importance(to_x: Tensor, to_a: Tensor, mix: float) -> tuple[Tensor, Tensor]:
@@ -21,7 +21,7 @@ def importance(to_x: Tensor, to_a: Tensor, mix: float) -> tuple[Tensor, Tensor]:
     return (1 - p) / (1 - mix), p / mix
 
 
-def losses(request: Request, neighbour: Neighbour | None = None) -> tuple[Tensor, Tensor]:
+def losses(request: DeletionRequest, neighbour: Neighbour | None = None) -> tuple[Tensor, Tensor]:
     """L_x and L_a. A `neighbour` of the target takes its place throughout."""
     rows, mix = request.draw(), request.settings.siss.mix
     picked = (torch.rand(len(rows.t), generator=request.rng) < mix).to(rows.t.device)
@@ -32,7 +32,7 @@ def losses(request: Request, neighbour: Neighbour | None = None) -> tuple[Tensor
     return (w_x * squared(f - to_x)).mean(), (w_a * squared(f - to_a)).mean()
 
 
-def step(request: Request, neighbour: Neighbour | None = None) -> Step:
+def step(request: DeletionRequest, neighbour: Neighbour | None = None) -> StepLosses:
     siss = request.settings.siss
 
     def weights(retain: float, _: float, forget: float) -> tuple[float, float]:

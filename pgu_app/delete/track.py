@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from pgu_app.delete.quality import Frechet
-from pgu_app.delete.request import Request
+from pgu_app.delete.request import DeletionRequest
 from pgu_app.events import Monitor
 
 
 @dataclass(frozen=True)
-class Case:
+class Query:
     """One way to ask for a target. A memorised prompt has an original and a modified form."""
 
     target: int
@@ -29,7 +29,7 @@ class Probe:
 
 
 class Track(Protocol):
-    cases: list[Case]
+    cases: list[Query]
     measure: str
     threshold: float
     frechet: Frechet | None
@@ -42,7 +42,7 @@ class Track(Protocol):
 
     def request(
         self, model: Any, target: int, rng: torch.Generator, monitor: Monitor
-    ) -> Request: ...
+    ) -> DeletionRequest: ...
 
     def test(
         self, model: Any, cases: Sequence[int], probe: Probe, monitor: Monitor

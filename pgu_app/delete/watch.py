@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from pgu_app.config.deletion_settings import Deletion
 from pgu_app.delete.methods import delete
 from pgu_app.delete.track import Probe, Track
-from pgu_app.deletion import Deletion
 from pgu_app.events import Monitor
 from pgu_app.models.denoiser import Denoiser
 from pgu_app.models.runtime import generator

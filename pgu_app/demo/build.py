@@ -9,6 +9,7 @@ import torch
 import typer
 from diffusers import AutoencoderKL
 
+from pgu_app.checkpoints.weights import write_weights
 from pgu_app.demo.autoencoder import train_autoencoder
 from pgu_app.demo.denoiser import train_pipeline
 from pgu_app.demo.faces import build_faces
@@ -19,7 +20,6 @@ from pgu_app.events import Monitor
 from pgu_app.files import replacing
 from pgu_app.models.loading import load_models
 from pgu_app.models.runtime import Runtime
-from pgu_app.models.weights import write_weights
 from pgu_app.study.presets import load_preset
 from pgu_app.terminal import watched
 
@@ -27,7 +27,7 @@ ESD_X_STEPS = 200
 """ESD-x trains far fewer weights, and needs more steps than a preset may give ESD-u."""
 
 
-class Stage(StrEnum):
+class BuildStage(StrEnum):
     """Each stage reads what the ones before it wrote."""
 
     VAE = "vae"
@@ -51,7 +51,7 @@ def erase_concept(concept: str, eraser: str, out: Path, scale: float, monitor: M
         write_weights(halved, draft, {"concept": study.concept.name, "eraser": eraser})
 
 
-def build(stage: Stage, out: Path, seed: int, scale: float, monitor: Monitor) -> None:
+def build(stage: BuildStage, out: Path, seed: int, scale: float, monitor: Monitor) -> None:
     def scaled(count: int) -> int:
         return max(1, round(count * scale))
 
@@ -60,10 +60,10 @@ def build(stage: Stage, out: Path, seed: int, scale: float, monitor: Monitor) ->
 
     torch.manual_seed(seed)
     match stage:
-        case Stage.VAE:
+        case BuildStage.VAE:
             trained = train_autoencoder(Pictures.draw(scaled(50), seed), scaled(5000), monitor)
             trained.half().save_pretrained(out / "base" / "vae")
-        case Stage.UNET:
+        case BuildStage.UNET:
             pictures = Pictures.draw(scaled(50), seed + 1)
             pipeline = train_pipeline(vae(), pictures, scaled(6000), seed, monitor)
             for network in (pipeline.unet, pipeline.text_encoder):
@@ -71,26 +71,26 @@ def build(stage: Stage, out: Path, seed: int, scale: float, monitor: Monitor) ->
             for part in ("unet", "text_encoder", "tokenizer", "scheduler"):
                 getattr(pipeline, part).save_pretrained(out / "base" / part)
             pipeline.save_config(out / "base")
-        case Stage.REFERENCE:
+        case BuildStage.REFERENCE:
             pictures = Pictures.draw(scaled(50), seed + 1).without("golf ball", "Van Gogh")
             pipeline = train_pipeline(vae(), pictures, scaled(6000), seed, monitor)
             weights = pipeline.unet.half().state_dict()
             weights |= pipeline.text_encoder.half().state_dict(prefix="text_encoder.")
             write_weights(weights, out / "reference.safetensors", {"eraser": "other"})
-        case Stage.JUDGES:
+        case BuildStage.JUDGES:
             pictures = with_renderings(Pictures.draw(scaled(24), seed + 2), vae(), monitor)
             train_classifiers(pictures, scaled(2000), out / "judges", monitor)
             train_clip(pictures, scaled(3000), seed, out / "judges" / "clip", monitor)
-        case Stage.FACES:
+        case BuildStage.FACES:
             build_faces(out / "faces", scaled(3000), seed, monitor)
-        case Stage.ERASE:
+        case BuildStage.ERASE:
             for concept, eraser in product(("golf-ball", "van-gogh"), ("esd-u", "esd-x")):
                 erase_concept(concept, eraser, out, scale, monitor)
 
 
 def main(
     out: Annotated[Path, typer.Argument(help="The folder to fill, laid out as assets/demo.")],
-    stage: Annotated[list[Stage] | None, typer.Option(help="Run only these stages.")] = None,
+    stage: Annotated[list[BuildStage] | None, typer.Option(help="Run only these stages.")] = None,
     seed: Annotated[
         int, typer.Option(help="Of the pictures and the networks trained on them.")
     ] = 0,
@@ -100,7 +100,7 @@ def main(
 ) -> None:
     """Train the demo model, its judges, its erased versions, the reference model and the faces."""
     with watched() as monitor:
-        for each in stage or list(Stage):
+        for each in stage or list(BuildStage):
             build(each, out, seed, scale, monitor)
 
 

@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pgu_app.demo.canvas import Canvas, Field, ramp, rgb, wave
+from pgu_app.demo.canvas import Canvas, Plane, ramp, rgb, wave
 
 
-def _light(c: Canvas) -> Field:
+def _light(c: Canvas) -> Plane:
     """Lambert shading of the unit sphere, lit from the upper left."""
     depth = np.sqrt(np.clip(1 - c.x**2 - c.y**2, 0, 1))
     return np.clip(-0.38 * c.x - 0.5 * c.y + 0.78 * depth, 0, 1)
 
 
-def _shade(c: Canvas, shape: Field, colour: str, gloss: float = 0.0) -> None:
+def _shade(c: Canvas, shape: Plane, colour: str, gloss: float = 0.0) -> None:
     """Round off a flat shape with shadow, a rim and a highlight."""
     c.wash(colour, np.clip(0.5 - shape * 30, 0, 1) * 0.55 * (1 - _light(c)) ** 1.5)
     c.fill(np.abs(shape) - 0.015, colour, 0.55)
@@ -87,7 +87,7 @@ def tennis_ball(c: Canvas) -> None:
 
 
 def soccer_ball(c: Canvas) -> None:
-    def pentagon(x: float, y: float, turn: float) -> Field:
+    def pentagon(x: float, y: float, turn: float) -> Plane:
         angles = turn + np.arange(5) * 2 * np.pi / 5
         return c.polygon(
             [(x + 0.35 * float(np.sin(a)), y - 0.35 * float(np.cos(a))) for a in angles]

@@ -1,12 +1,12 @@
 """Erased Stable Diffusion (Gandikota et al., 2023): ESD-u and ESD-x."""
 
+from pgu_app.checkpoints.weights import Weights
+from pgu_app.config.study_settings import Study
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import layers_of
 from pgu_app.models.runtime import derive_seed
 from pgu_app.models.sampling import batches
-from pgu_app.models.weights import Weights
-from pgu_app.settings import Study
 from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
 from pgu_app.train.losses import esd_examples, esd_work

@@ -1,11 +1,11 @@
 """The erasers by name."""
 
+from pgu_app.checkpoints.tensor_cache import cached_tensors
+from pgu_app.checkpoints.weights import Weights
+from pgu_app.config.study_settings import Study
 from pgu_app.erase import esd, rece, receler, uce
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.kept import kept
-from pgu_app.models.weights import Weights
-from pgu_app.settings import Study
 from pgu_app.train.work import Work
 
 _ESD = esd.erase, esd.work, ("esd",)
@@ -23,10 +23,10 @@ def erase(model: Diffusion, base: Weights, study: Study, monitor: Monitor) -> We
     part = study.only(*sections)
 
     def run() -> Weights:
-        with model.wearing(base):
+        with model.using_weights(base):
             return method(model, part, monitor)
 
-    return {**base, **kept(("erased", model.key(base), part), run, study.reuse)}
+    return {**base, **cached_tensors(("erased", model.key(base), part), run, study.reuse)}
 
 
 def erasing_work(study: Study) -> list[Work]:

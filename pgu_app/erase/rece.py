@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
+from pgu_app.checkpoints.weights import Weights
+from pgu_app.config.study_settings import Study
 from pgu_app.erase import uce
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.weights import Weights
-from pgu_app.settings import Study
 
 
 def reviving(edited: Weights, original: Weights, concept: Tensor, mu: float) -> Tensor:
@@ -19,10 +19,12 @@ def reviving(edited: Weights, original: Weights, concept: Tensor, mu: float) -> 
 
 def erase(model: Diffusion, study: Study, monitor: Monitor) -> Weights:
     settings, original = study.rece, uce.keys_and_values(model)
-    weights, kept = uce.erase(model, study, monitor), uce.kept_rows(model, study)
+    weights, preserved = uce.erase(model, study, monitor), uce.preserved_rows(model, study)
     concept, guide = uce.paired_rows(model, study)
     mu = settings.mu or (1e-3 if study.concept.kind == "style" else 0.1)
     for _ in monitor.track("Erasing with RECE", range(settings.epochs)):
         found = reviving(weights, original, concept, mu)
-        weights = uce.apply(weights, uce.edit(found, guide, kept, study.uce.keep, settings.anchor))
+        weights = uce.apply(
+            weights, uce.edit(found, guide, preserved, study.uce.keep, settings.anchor)
+        )
     return weights

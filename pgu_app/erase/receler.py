@@ -13,13 +13,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pgu_app.checkpoints.adapters import Adapter, is_adapter
+from pgu_app.checkpoints.weights import Weights, snapshot
+from pgu_app.config.study_settings import Study
 from pgu_app.events import Monitor
-from pgu_app.models.adapters import Adapter, is_adapter
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.runtime import derive_seed, generator
 from pgu_app.models.sampling import batches
-from pgu_app.models.weights import Weights, snapshot
-from pgu_app.settings import Study
 from pgu_app.train.loop import Trainer
 from pgu_app.train.losses import Examples, esd_examples, esd_work
 from pgu_app.train.spool import Spool

@@ -3,23 +3,23 @@
 import torch
 from torch import Tensor
 
+from pgu_app.checkpoints.weights import Weights
+from pgu_app.config.study_settings import Study, prompts
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import layers_of
-from pgu_app.models.weights import Weights
-from pgu_app.settings import Study, prompts
 from pgu_app.train.work import Work
 
 
-def edit(concept: Tensor, guide: Tensor, kept: Tensor, keep: float, anchor: float) -> Tensor:
+def edit(concept: Tensor, guide: Tensor, preserved: Tensor, keep: float, anchor: float) -> Tensor:
     """F, (d, d), such that W′ = W·F minimises, for any W,
 
         Σ‖W′cᵢ − Wgᵢ‖² + keep·Σ‖W′pⱼ − Wpⱼ‖² + anchor·‖W′ − W‖².
 
-    The rows of `concept`, `guide` and `kept` are cᵢ, gᵢ and pⱼ. Text encodings are far from
+    The rows of `concept`, `guide` and `preserved` are cᵢ, gᵢ and pⱼ. Text encodings are far from
     orthogonal, so this is solved in fp64, on the CPU: MPS has no fp64.
     """
-    c, g, p = (rows.cpu().double() for rows in (concept, guide, kept))
+    c, g, p = (rows.cpu().double() for rows in (concept, guide, preserved))
     shared = anchor * torch.eye(c.shape[1], dtype=torch.float64) + keep * p.T @ p
     return torch.linalg.solve(shared + c.T @ c, shared + g.T @ c, left=False)
 
@@ -29,7 +29,7 @@ def guide_of(study: Study) -> str:
     return default if study.uce.guide is None else study.uce.guide
 
 
-def kept_rows(model: Diffusion, study: Study) -> Tensor:
+def preserved_rows(model: Diffusion, study: Study) -> Tensor:
     """Every position of the empty prompt and of the retain concepts' prompts."""
     concepts, templates = study.retain.visual + study.retain.semantic, study.concept.templates
     texts = prompts(concepts, templates, len(concepts) * len(templates))
@@ -61,8 +61,8 @@ def keys_and_values(model: Diffusion) -> dict[str, Tensor]:
 
 def erase(model: Diffusion, study: Study, monitor: Monitor) -> Weights:
     monitor.say("Erasing with UCE")
-    settings, kept = study.uce, kept_rows(model, study)
-    factor = edit(*paired_rows(model, study), kept, settings.keep, settings.anchor)
+    settings, preserved = study.uce, preserved_rows(model, study)
+    factor = edit(*paired_rows(model, study), preserved, settings.keep, settings.anchor)
     return apply(keys_and_values(model), factor)
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 
+from pgu_app.checkpoints.tensor_cache import cached_tensors
+from pgu_app.checkpoints.weights import Weights
+from pgu_app.config.study_settings import Arm, Study
+from pgu_app.config.vocabulary import substitute_for
 from pgu_app.events import Monitor
 from pgu_app.harden import control, hybrid, meta, pgu, redirect
 from pgu_app.harden.earlier import earlier_prompts
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.kept import kept
-from pgu_app.models.weights import Weights
-from pgu_app.settings import Arm, Study
 from pgu_app.train.work import Work
-from pgu_app.vocabulary import substitute_for
 
 Defence = Callable[[Diffusion, Weights, Study, Arm, Monitor], Weights]
 """Trains the U-Net, which holds the erased weights, and returns the tensors that it trained."""
@@ -39,12 +39,12 @@ def harden(
         anchors = redirect.anchored(study, arm)
 
     def run() -> Weights:
-        with model.wearing(erased):
+        with model.using_weights(erased):
             return method(model, base, part, spelt, monitor)
 
     words = anchors, earlier_prompts(study)
     key = "hardened", model.key(base), model.key(erased), part, spelt, words
-    return {**erased, **kept(key, run, study.reuse)}
+    return {**erased, **cached_tensors(key, run, study.reuse)}
 
 
 def hardening_work(study: Study, arm: Arm) -> list[Work]:

@@ -7,16 +7,16 @@ from collections.abc import Callable
 
 import torch
 
+from pgu_app.checkpoints.weights import Weights
+from pgu_app.config.study_settings import Study, prompts
+from pgu_app.config.vocabulary import study_about
 from pgu_app.events import Monitor
+from pgu_app.models.cached_images import cached_latents
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.drawings import kept_latents
 from pgu_app.models.runtime import derive_seed, generator
 from pgu_app.models.sampling import batches
-from pgu_app.models.weights import Weights
-from pgu_app.settings import Study, prompts
 from pgu_app.train.losses import Examples, Prepared
 from pgu_app.train.work import Predictions, Work, denoising
-from pgu_app.vocabulary import study_about
 
 IMAGES = 12
 """Of each earlier concept, by the base model and by the input model."""
@@ -50,7 +50,7 @@ def holding(
     # The pictures of a sensitive one must not reach the cache.
     study = study_about(study, max(study.model.also_erased, key=lambda each: each.sensitive))
     drawn = [
-        kept_latents(model, w, study, texts, seed, task, monitor) for w in (base, model.weights)
+        cached_latents(model, w, study, texts, seed, task, monitor) for w in (base, model.weights)
     ]
     latents, found = torch.cat(drawn), Prepared(model, texts)
     for rows in monitor.muted().track("", batches(steps * size, 2 * study.sampler.batch)):

@@ -16,6 +16,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from pgu_app.checkpoints.weights import Weights
+from pgu_app.config.study_settings import Arm, Study
 from pgu_app.events import Monitor
 from pgu_app.harden.earlier import holding, holding_work, imitated, per_step
 from pgu_app.harden.pgu import esd_targets, targets_work
@@ -23,8 +25,6 @@ from pgu_app.harden.retain import RetainSet, sample_count, search_work
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import layers_of
 from pgu_app.models.sampling import batches
-from pgu_app.models.weights import Weights
-from pgu_app.settings import Arm, Study
 from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
 from pgu_app.train.losses import Examples
@@ -53,7 +53,7 @@ def looking_ahead(
 def _steps(study: Study, arm: Arm, projected: bool) -> Steps:
     """What rests is θ and the outer optimiser's two moments."""
     settings, gamma = study.meta, arm.gamma if projected else None
-    passes = settings.inner_steps + len(AHEAD) + 2 + study.model.is_esd
+    passes = settings.inner_steps + len(AHEAD) + (3 if study.model.is_esd else 2)
     batch = settings.batch + per_step(study)
     samples = passes * settings.batch + per_step(study)
     return Steps(settings.steps, batch, "other", samples / batch, resting=3, gamma=gamma)

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from pgu_app.cache import recall, remember
+from pgu_app.checkpoints.weights import Weights
+from pgu_app.config.study_settings import Arm, Study
 from pgu_app.events import Monitor
 from pgu_app.harden.earlier import holding, holding_work, imitated, per_step
 from pgu_app.harden.retain import RetainSet, sample_count, search_work
@@ -14,8 +16,6 @@ from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import layers_of
 from pgu_app.models.runtime import derive_seed
 from pgu_app.models.sampling import batches
-from pgu_app.models.weights import Weights
-from pgu_app.settings import Arm, Study
 from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
 from pgu_app.train.losses import Examples, Prepared, esd_examples, esd_prompts, esd_work
@@ -25,9 +25,9 @@ from pgu_app.train.work import Predictions, Steps, Work, denoising
 def _recentred(
     model: Diffusion, base: Weights, examples: Prepared, count: int, batch: int, monitor: Monitor
 ) -> None:
-    """Put the worn model's ε(∅) in the place of the base's first term in Eq. 1."""
+    """Put the held model's ε(∅) in the place of the base's first term in Eq. 1."""
     for sign, weights in ((-1, base), (1, model.weights)):
-        with model.wearing(weights):
+        with model.using_weights(weights):
             for rows in monitor.muted().track("", batches(count, batch)):
                 some = examples.read(rows)
                 empty = model.predict(some.z, some.t, [""] * len(rows)).cpu()
@@ -43,7 +43,7 @@ def esd_targets(
     key = "targets", teachers, texts, study.esd.eta, study.esd.sampler, count, seed
     if study.reuse and (path := recall(key)):
         return Prepared(model, texts, path)
-    with model.wearing(base):
+    with model.using_weights(base):
         made = esd_examples(model, study.concept, study.esd, count, seed, monitor)
     if not study.model.may_imitate_base:
         _recentred(model, base, made, count, 2 * study.esd.sampler.batch, monitor)

@@ -15,21 +15,21 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from pgu_app.checkpoints.weights import Weights
+from pgu_app.config.study_settings import Arm, Study, prompts
+from pgu_app.config.vocabulary import Vocabulary, apart_from, substitute_for
 from pgu_app.events import Monitor
 from pgu_app.harden.earlier import holding, holding_work, imitated, per_step
 from pgu_app.harden.retain import RetainSet, search_work
+from pgu_app.models.cached_images import cached_latents
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.drawings import kept_latents
 from pgu_app.models.layers import layers_of
 from pgu_app.models.runtime import derive_seed, generator
 from pgu_app.models.sampling import batches
-from pgu_app.models.weights import Weights
-from pgu_app.settings import Arm, Study, prompts
 from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
 from pgu_app.train.losses import Examples, Prepared
 from pgu_app.train.work import Predictions, Steps, Work, denoising
-from pgu_app.vocabulary import Vocabulary, apart_from, substitute_for
 
 CLEANEST = 0.15
 """Of the noise schedule. With less noise than this, no prediction could turn x_c into x_s."""
@@ -62,8 +62,8 @@ class _Drawn:
 def anchored(study: Study, arm: Arm) -> tuple[str, ...]:
     """The retain set, and then the vocabulary, as far as there are images for it."""
     concept = study.concept
-    others = Vocabulary.read(concept.vocabulary, concept.kind).concepts * study.redirect.vocabulary
-    others = apart_from(concept.name, others)
+    listed = Vocabulary.read(concept.vocabulary, concept.kind).concepts
+    others = apart_from(concept.name, listed) if study.redirect.vocabulary else ()
     # A long vocabulary is listed by subject, so an even stride covers every subject.
     stride = 1 + 2 * len(others) // study.redirect.images
     return tuple(dict.fromkeys([*study.retained(arm), *others[::stride]]))
@@ -79,7 +79,7 @@ def examples(
     def draw(names: tuple[str, ...], weights: Weights = model.weights) -> _Drawn:
         texts = prompts(names, study.concept.templates, max(settings.images, len(names)))
         task = f"Drawing {names[0]}"
-        return _Drawn(texts, kept_latents(model, weights, study, texts, seed, task, monitor))
+        return _Drawn(texts, cached_latents(model, weights, study, texts, seed, task, monitor))
 
     concept, substitute = draw((study.concept.name,), base), draw((substitute_for(study, arm),))
     others, rng = draw(anchored(study, arm)), generator(seed, "examples")
@@ -124,7 +124,7 @@ def work(study: Study, arm: Arm) -> list[Work]:
 def harden(model: Diffusion, base: Weights, study: Study, arm: Arm, monitor: Monitor) -> Weights:
     """Trains every Linear and Conv2d weight, whatever the eraser changed."""
     settings, layers = study.redirect, layers_of(model.unet, "other")
-    with model.wearing(teacher := imitated(model, base, study)):
+    with model.using_weights(teacher := imitated(model, base, study)):
         redirected, anchors = examples(model, base, study, arm, monitor)
     held = holding(model, base, study, settings.steps, monitor)
     optimizer = adam([layer.weight for layer in layers.values()], settings.lr, model.runtime.low)

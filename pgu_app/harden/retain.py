@@ -6,19 +6,19 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from pgu_app.erasers import Eraser
+from pgu_app.checkpoints.tensor_cache import cached_tensors
+from pgu_app.checkpoints.weights import Weights
+from pgu_app.config.eraser_registry import Eraser
+from pgu_app.config.study_settings import Study, prompts
 from pgu_app.events import Monitor
 from pgu_app.harden.activations import Passes, gather
 from pgu_app.harden.spectrum import Comparison, LayerSpectrum, Spectrum
 from pgu_app.harden.subspace import compare, core_gradient_space, spectrum
+from pgu_app.models.cached_images import cached_latents
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.drawings import kept_latents
-from pgu_app.models.kept import kept
 from pgu_app.models.layers import Layer
 from pgu_app.models.runtime import derive_seed, generator
 from pgu_app.models.sampling import batches
-from pgu_app.models.weights import Weights
-from pgu_app.settings import Study, prompts
 from pgu_app.train.losses import Examples
 from pgu_app.train.projector import placed, project_steps
 from pgu_app.train.work import Search, Steps, Work, denoising
@@ -63,7 +63,7 @@ class RetainSet:
         """Latents of the base model's pictures. It swaps weights, so call it before training."""
         if not len(self._images):
             seed, task = derive_seed(self._study.seed, "retain images"), "Drawing training images"
-            self._images = kept_latents(
+            self._images = cached_latents(
                 self._model, self._base, self._study, self._prompts, seed, task, self._monitor
             )
         return self._images
@@ -84,7 +84,7 @@ class RetainSet:
 
     @property
     def key(self) -> object:
-        """All that decides the passes, on the weights that the model wears."""
+        """All that decides the passes, on the weights that the model holds."""
         model, study = self._model, self._study
         drawn = study.harden.latents == "images" and (model.key(self._base), study.sampler)
         return model.key(), self._prompts, study.seed, drawn
@@ -100,7 +100,7 @@ class RetainSet:
                 readers.setdefault(basis, []).append(name)
             return {" ".join(names): basis for basis, names in readers.items()}
 
-        found = kept(("subspace", self.key, list(layers), gamma), find, self._study.reuse)
+        found = cached_tensors(("subspace", self.key, list(layers), gamma), find, self._study.reuse)
         return {name: basis for names, basis in found.items() for name in names.split()}
 
     def covered_by(
@@ -120,7 +120,7 @@ class RetainSet:
             return _tensors(found, "")
 
         return _spectrum(
-            kept(("spectrum", self.key, [*layers]), find, self._study.reuse), layers, ""
+            cached_tensors(("spectrum", self.key, [*layers]), find, self._study.reuse), layers, ""
         )
 
     def compare(self, other: "RetainSet", layers: Mapping[str, Layer]) -> Comparison:
@@ -130,7 +130,9 @@ class RetainSet:
             overlaps = {name: torch.tensor(each) for name, each in found.overlaps.items()}
             return {**overlaps, **_tensors(found.first, "1."), **_tensors(found.second, "2.")}
 
-        found = kept(("comparison", self.key, other.key, [*layers]), find, self._study.reuse)
+        found = cached_tensors(
+            ("comparison", self.key, other.key, [*layers]), find, self._study.reuse
+        )
         overlaps = {name: found[name].numpy() for name in layers}
         return Comparison(_spectrum(found, layers, "1."), _spectrum(found, layers, "2."), overlaps)
 

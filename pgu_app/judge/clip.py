@@ -7,13 +7,13 @@ import torch
 from PIL.Image import Image
 from torch import Tensor
 
+from pgu_app.checkpoints.folders import configuration, read_config
+from pgu_app.checkpoints.hub import fetch
+from pgu_app.checkpoints.weights import digest
+from pgu_app.config.study_settings import Judge
 from pgu_app.errors import Refusal, refusing
 from pgu_app.events import Monitor
 from pgu_app.judge.batching import read
-from pgu_app.models.folders import configuration, read_config
-from pgu_app.models.hub import fetch
-from pgu_app.models.weights import digest
-from pgu_app.settings import Judge
 
 
 class Clip:

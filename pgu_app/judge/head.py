@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from pgu_app.config.study_settings import Study, prompts
 from pgu_app.events import Monitor
 from pgu_app.judge.score import HeldOut
 from pgu_app.models.runtime import derive_seed
-from pgu_app.settings import Study, prompts
 
 OTHER = "something else"
 DECAY = 0.01
 
-Look = Callable[[Sequence[str], int, str], Tensor]
+FeaturesOf = Callable[[Sequence[str], int, str], Tensor]
 """The features of the base model's images of some prompts, from a seed, under a task's name."""
 
 
@@ -68,7 +68,7 @@ def shares(study: Study, count: int) -> dict[str, int]:
     }
 
 
-def fit_head(study: Study, look: Look, monitor: Monitor) -> tuple[Head, HeldOut]:
+def fit_head(study: Study, features_of: FeaturesOf, monitor: Monitor) -> tuple[Head, HeldOut]:
     """Fit on the concept's own templates, and test on the scored ones with seeds of its own."""
 
     def sample(task: str, templates: tuple[str, ...], count: int) -> tuple[Tensor, list[str]]:
@@ -79,7 +79,7 @@ def fit_head(study: Study, look: Look, monitor: Monitor) -> tuple[Head, HeldOut]
                 [""] * size if name == OTHER else prompts((name,), templates, size + len(labels))
             )
             # Each class starts at another template, so that small classes cover them all together.
-            features.append(look(texts[-size:], derive_seed(study.seed, task, name), name))
+            features.append(features_of(texts[-size:], derive_seed(study.seed, task, name), name))
             labels += [name] * size
         return torch.cat(features), labels
 

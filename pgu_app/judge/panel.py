@@ -11,6 +11,11 @@ import torch
 from PIL.Image import Image
 from torch import Tensor
 
+from pgu_app.checkpoints.opening import Base
+from pgu_app.checkpoints.tensor_cache import cached_tensors
+from pgu_app.checkpoints.weights import Weights
+from pgu_app.config.study_settings import Study, phrase, prompts
+from pgu_app.config.vocabulary import study_about
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.judge.classifier import Classifier
@@ -18,23 +23,18 @@ from pgu_app.judge.clip import Clip
 from pgu_app.judge.head import fit_head
 from pgu_app.judge.likeness import References
 from pgu_app.judge.score import HeldOut, Sample, Score, Tally, wilson
-from pgu_app.models.checkpoints import Base
+from pgu_app.models.cached_images import draw_with_base, is_blank, to_pictures
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.drawings import draw_with_base, is_blank, to_pictures
-from pgu_app.models.kept import kept
 from pgu_app.models.runtime import Runtime, derive_seed
 from pgu_app.models.sampling import stream_images
-from pgu_app.models.weights import Weights
-from pgu_app.settings import Study, phrase, prompts
 from pgu_app.train.work import Work, drawing
-from pgu_app.vocabulary import study_about
 
 SHOWN = 8
 INVALID = "invalid"
 
 
 @dataclass
-class Seen:
+class Judged:
     """What the judges made of each image. Of the images themselves, only the first are kept."""
 
     prompts: list[str]
@@ -83,27 +83,27 @@ class Panel:
     def _fit(self, model: Diffusion, base: Base, monitor: Monitor) -> None:
         """Fit the classifier's head on the base model's images, if it needs one."""
 
-        def look(texts: Sequence[str], seed: int, name: str) -> Tensor:
+        def features_of(texts: Sequence[str], seed: int, name: str) -> Tensor:
             images = draw_with_base(
                 model, base, self.study, texts, seed, f"Drawing {name}", monitor
             )
             return self.classifier.features(to_pictures(images), monitor)
 
         if self.classifier.needs_head:
-            self.classifier.head, self.held_out = fit_head(self.study, look, monitor)
+            self.classifier.head, self.held_out = fit_head(self.study, features_of, monitor)
 
     def _refer(self, model: Diffusion, base: Base, monitor: Monitor) -> None:
         judge, self._base = self.study.judge, model.key(base.weights)
 
         def make() -> Weights:
-            with model.wearing(base.weights):
+            with model.using_weights(base.weights):
                 task = "Drawing the base model's other concepts"
                 drawn = self._pictures(model, judge.utility, judge.utility_images, task, monitor)
                 return asdict(References.of(self.clip, drawn, monitor))
 
         asked = judge.templates, judge.utility, judge.utility_images, self.study.sampler
         key = "references", self._base, self.clip.key, asked, self.study.seed
-        self._references = References(**kept(key, make, self.study.reuse))
+        self._references = References(**cached_tensors(key, make, self.study.reuse))
 
     def prepare(self, model: Diffusion, base: Base, monitor: Monitor) -> None:
         """Learn from the base model what the judges need to know of it."""
@@ -160,7 +160,7 @@ class Panel:
         texts = prompts(concepts, study.judge.templates, count)
         return map(to_pictures, stream_images(model, texts, study.sampler, seed, task, monitor))
 
-    def look(
+    def draw_and_judge(
         self,
         model: Diffusion,
         concepts: tuple[str, ...],
@@ -170,10 +170,10 @@ class Panel:
         classifier: bool = True,
         clip: bool = True,
         alarms: bool = False,
-    ) -> Seen:
+    ) -> Judged:
         """Draw and judge so many images, some at a time. `alarms` asks every classifier."""
         study = self.study
-        seen = Seen(prompts(concepts, study.judge.templates, count))
+        seen = Judged(prompts(concepts, study.judge.templates, count))
         used = iter(phrase(concepts, study.judge.templates, count))
         for pictures in self._pictures(model, concepts, count, task, monitor):
             seen.pictures += pictures[: SHOWN - len(seen.pictures)]
@@ -193,7 +193,7 @@ class Panel:
                 seen.cosines += cosines[:, 0].tolist()
         return seen
 
-    def _count(self, stage: str, seen: Seen) -> Tally:
+    def _count(self, stage: str, seen: Judged) -> Tally:
         calls, target = seen.calls, self.classifier.target
         hits, images = calls.count(target), len(calls) - calls.count(INVALID)
         samples = map(self.show, seen.pictures, seen.prompts, calls, (c == target for c in calls))
@@ -213,14 +213,16 @@ class Panel:
     ) -> Tally:
         """The classifier alone, on the scored prompts with the concept spelt in these ways."""
         names, count = spelt or self._candidates[:1], self.study.judge.images
-        return self._count(stage, self.look(model, names, count, "Scoring", monitor, clip=False))
+        return self._count(
+            stage, self.draw_and_judge(model, names, count, "Scoring", monitor, clip=False)
+        )
 
     def score(self, model: Diffusion, stage: str, task: str, monitor: Monitor) -> Score:
         """Call `prepare` first."""
         judge, count = self.study.judge, self.study.judge.utility_images
-        own = self.look(model, self._candidates[:1], judge.images, task, monitor)
+        own = self.draw_and_judge(model, self._candidates[:1], judge.images, task, monitor)
         valid = [c for c, call in zip(own.cosines, own.calls, strict=True) if call != INVALID]
-        others = self.look(
+        others = self.draw_and_judge(
             model,
             judge.utility,
             count,

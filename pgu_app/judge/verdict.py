@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from pgu_app.config.study_settings import Judge
 from pgu_app.judge.score import Score
-from pgu_app.settings import Judge
 
 Case = Literal["undetectable", "broken", "failed", "vulnerable", "inconclusive", "robust"]
 
@@ -78,7 +78,9 @@ def before_attack(base: Score, before: Score, judge: Judge) -> Verdict | None:
     return None
 
 
-def decide(base: Score, scores: Sequence[Score], judge: Judge, finished: bool) -> Verdict | None:
+def judge_curve(
+    base: Score, scores: Sequence[Score], judge: Judge, finished: bool
+) -> Verdict | None:
     """The first case that applies. An unfinished attack can show revival, but never safety."""
     before, *attacked = scores
     if verdict := before_attack(base, before, judge):

@@ -1,1 +1,1 @@
-"""Pipelines, their weights, sampling and devices."""
+"""Networks on a device: loading, the one sampler, precision and memory."""

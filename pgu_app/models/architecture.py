@@ -7,8 +7,8 @@ from typing import Any, Self
 import diffusers
 from transformers import CLIPTextConfig, CLIPTextModel
 
-from pgu_app.models.folders import read_config
-from pgu_app.models.layout import INDEX
+from pgu_app.checkpoints.folders import read_config
+from pgu_app.checkpoints.layout import INDEX
 
 PIXEL_PIPELINES = ("DDPMPipeline", "DDIMPipeline")
 Config = dict[str, Any]

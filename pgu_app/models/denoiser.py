@@ -9,10 +9,10 @@ import torch
 from diffusers import DDIMScheduler, DDPMScheduler
 from torch import Tensor
 
+from pgu_app.checkpoints.weights import Weights, select, size_in_bytes
 from pgu_app.errors import Refusal
 from pgu_app.models.footprint import Footprint
 from pgu_app.models.runtime import Runtime
-from pgu_app.models.weights import Weights, select, size_in_bytes
 
 
 class Denoiser(ABC):
@@ -85,7 +85,7 @@ class Denoiser(ABC):
             self.load()
 
     @torch.no_grad()
-    def wear(self, weights: Weights) -> list[str]:
+    def set_weights(self, weights: Weights) -> list[str]:
         """Copy in the tensors that are not there, or have been written to since. Returns which."""
         stale = [
             name
@@ -99,14 +99,14 @@ class Denoiser(ABC):
         return stale
 
     @contextmanager
-    def wearing(self, weights: Weights) -> Iterator[None]:
+    def using_weights(self, weights: Weights) -> Iterator[None]:
         """Work on these weights. Whatever happens, the networks end up as they were."""
         before = self.weights
         try:
-            self.wear(weights)
+            self.set_weights(weights)
             yield
         finally:
-            self.wear(before)
+            self.set_weights(before)
 
     def scheduler(self, steps: int | None = None) -> DDIMScheduler:
         """DDIM on the model's own noise schedule. Latents have no fixed range to clip to."""

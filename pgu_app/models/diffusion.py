@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.utils.hooks import RemovableHandle
 
+from pgu_app.checkpoints.weights import Weights, digest, part_of
 from pgu_app.models.denoiser import Denoiser
 from pgu_app.models.footprint import Footprint
 from pgu_app.models.runtime import Runtime
-from pgu_app.models.weights import Weights, digest, part_of
 
 WORD = " * # @ % "
 """Stands in a prompt for a learned word of four tokens. The spaces keep them apart."""
@@ -96,14 +96,14 @@ class Diffusion(Denoiser):
         finally:
             self._encodings.clear()
 
-    def wear(self, weights: Weights) -> list[str]:
-        stale = super().wear(weights)
+    def set_weights(self, weights: Weights) -> list[str]:
+        stale = super().set_weights(weights)
         if "text_encoder" in map(part_of, stale):
             self._encodings.clear()
         return stale
 
     def key(self, weights: Weights | None = None) -> object:
-        """All that decides what the model computes with these weights, or with those it wears."""
+        """All that decides what the model computes with these weights, or with those it holds."""
         return digest(weights or self.weights), self._configuration, self.size, str(self.runtime)
 
     def text(self, prompts: Sequence[str]) -> Tensor:

@@ -17,7 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import flop_registry, sdpa_flop_count
 
-from pgu_app.erasers import RECIPES, Eraser
+from pgu_app.config.eraser_registry import RECIPES, Eraser
 from pgu_app.errors import Refusal
 from pgu_app.models.architecture import Architecture
 from pgu_app.models.layers import layers_of
@@ -41,7 +41,7 @@ class Pass:
         return self.fixed + batch * self.each
 
 
-class _Tally(TorchDispatchMode):
+class _Counter(TorchDispatchMode):
     """Its lists hold bytes that do not grow with the batch, then those that do."""
 
     def __init__(self, existing: list[Tensor]) -> None:
@@ -66,7 +66,7 @@ class _Tally(TorchDispatchMode):
                 self._seen.add(storage)
                 self._count(size := storage.nbytes())
                 weakref.finalize(storage, self._count, -size)
-                self.written += size * (size % TRACED == 0)
+                self.written += 0 if size % TRACED else size
                 self.operations += 1
         return made
 
@@ -133,7 +133,12 @@ class Footprint:
 
     def _trace(self, work: Callable[[], object], trains: bool = False) -> Pass:
         plain = sdpa_kernel(SDPBackend.MATH) if trains and not self._flash else nullcontext()
-        with self.tracing(), torch.set_grad_enabled(trains), plain, _Tally(self._weights) as tally:
+        with (
+            self.tracing(),
+            torch.set_grad_enabled(trains),
+            plain,
+            _Counter(self._weights) as tally,
+        ):
             work()
         fixed, growing = tally.peaks
         flop, written = tally.flop / TRACED, tally.written / TRACED

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from pgu_app.erasers import RECIPES, Eraser
+from pgu_app.config.eraser_registry import RECIPES, Eraser
 from pgu_app.errors import Refusal
 
 Layer = nn.Linear | nn.Conv2d

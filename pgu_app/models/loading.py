@@ -8,26 +8,26 @@ import torch
 from accelerate import init_empty_weights
 from transformers import CLIPTokenizer
 
+from pgu_app.checkpoints.adapters import attach_adapters
+from pgu_app.checkpoints.differences import new_adapters
+from pgu_app.checkpoints.erased_concepts import ErasedConcepts
+from pgu_app.checkpoints.folders import configuration, read_config
+from pgu_app.checkpoints.inspection import Inspection
+from pgu_app.checkpoints.opening import Base, Opened, open_base, open_checkpoint
+from pgu_app.checkpoints.tensor_cache import cached_tensors
+from pgu_app.checkpoints.tensor_files import AGAIN
+from pgu_app.checkpoints.weights import Weights, digest, select
+from pgu_app.config.study_settings import Model, Study
 from pgu_app.errors import Refusal, refusing
 from pgu_app.events import Monitor
-from pgu_app.models.adapters import attach_adapters
 from pgu_app.models.architecture import Architecture
-from pgu_app.models.checkpoints import Base, Opened, open_base, open_checkpoint
-from pgu_app.models.containers import AGAIN
-from pgu_app.models.differences import new_adapters
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.erased_concepts import ErasedConcepts
-from pgu_app.models.folders import configuration, read_config
 from pgu_app.models.footprint import Footprint
-from pgu_app.models.inspection import Inspection
-from pgu_app.models.kept import kept
 from pgu_app.models.runtime import Runtime
-from pgu_app.models.weights import Weights, digest, select
-from pgu_app.settings import Model, Study
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedModels:
     model: Diffusion
     base: Base
     erased: Opened | None
@@ -51,7 +51,7 @@ def load_models(
     inspected: Callable[[Inspection], None] = lambda inspection: None,
     memory: str = "auto",
     batch: int = 1,
-) -> Loaded:
+) -> LoadedModels:
     """One set of networks on the device, with the base's weights, to train on `batch` samples."""
     monitor = monitor or Monitor()
     if settings.erased is None:
@@ -68,14 +68,14 @@ def load_models(
     if erased and runtime.low:
         erased = replace(erased, weights=_paged(erased.weights, base.weights))
     model = build(base, runtime, size)
-    return Loaded(model, base, erased, settings.model_copy(update={"eraser": eraser}))
+    return LoadedModels(model, base, erased, settings.model_copy(update={"eraser": eraser}))
 
 
 def load_study(
     study: Study,
     monitor: Monitor,
     inspected: Callable[[Inspection], None] = lambda inspection: None,
-) -> Loaded:
+) -> LoadedModels:
     runtime, size = Runtime.pick(study.device), study.sampler.size
     return load_models(
         study.model, runtime, size, monitor, inspected, study.memory, study.largest_batch
@@ -85,7 +85,7 @@ def load_study(
 def _paged(weights: Weights, base: Weights) -> Weights:
     """Mapped from a file of our own, which leaves the RAM to Adam's moments."""
     own = {name: tensor for name, tensor in weights.items() if tensor is not base[name]}
-    return {**weights, **kept(("opened", digest(own)), lambda: own)}
+    return {**weights, **cached_tensors(("opened", digest(own)), lambda: own)}
 
 
 def _unreadable(base: Base) -> AbstractContextManager[None]:

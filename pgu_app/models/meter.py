@@ -16,8 +16,8 @@ class Meter:
     """
 
     def __init__(self, runtime: Runtime, alone: bool = True) -> None:
-        """Work that may share the cores with other lanes is timed by its own thread's clock."""
-        self._clock = time.thread_time if runtime.lanes and not alone else time.perf_counter
+        """Work that may share the cores with other jobs is timed by its own thread's clock."""
+        self._clock = time.thread_time if runtime.parallel_jobs and not alone else time.perf_counter
         self._backend = runtime.backend
         self.seconds, self.peak = 0.0, 0
 

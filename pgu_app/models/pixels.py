@@ -10,12 +10,12 @@ import torch
 from diffusers import DDPMPipeline, UNet2DModel
 from torch import Tensor
 
+from pgu_app.checkpoints.folders import read_config
+from pgu_app.checkpoints.weights import snapshot
 from pgu_app.errors import Refusal, refusing
 from pgu_app.models.architecture import Architecture, part_folder
 from pgu_app.models.denoiser import Denoiser
-from pgu_app.models.folders import read_config
 from pgu_app.models.runtime import Runtime
-from pgu_app.models.weights import snapshot
 
 
 class PixelDiffusion(Denoiser):

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from pgu_app.config.study_settings import Study
 from pgu_app.errors import Refusal
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.settings import Study
 
 
 def _is_cut(model: Diffusion, text: str) -> bool:

@@ -32,7 +32,7 @@ class Runtime:
     """Whether that mode was asked for, so that even free device memory is left alone."""
     roomy: bool = True
     """Whether training can keep its activations, and need not compute them twice."""
-    lanes: int = 0
+    parallel_jobs: int = 0
     """For a small model on a CPU, the jobs that run side by side, on one thread each."""
 
     @classmethod
@@ -61,9 +61,12 @@ class Runtime:
         # a deletion goes back through activations that it keeps for a second gradient.
         more = max(3 * footprint.unet_bytes, footprint.recomputing.peak(batch))
         roomy = not low and room >= footprint.keeping.peak(batch) + more
-        # One lane more than there are cores keeps them busy while another waits for Python's lock.
-        lanes = cores + (cores > 1) if backend.kind == "cpu" and footprint.bytes < SMALL else 0
-        return replace(self, low=low, sparing=memory == "low", roomy=roomy, lanes=lanes)
+        small = backend.kind == "cpu" and footprint.bytes < SMALL
+        # One job more than there are cores keeps them busy while another waits for Python's lock.
+        parallel_jobs = (cores + 1 if cores > 1 else 1) if small else 0
+        return replace(
+            self, low=low, sparing=memory == "low", roomy=roomy, parallel_jobs=parallel_jobs
+        )
 
     def __str__(self) -> str:
         return f"{self.backend.title()}, {str(self.compute).removeprefix('torch.')}"
@@ -100,7 +103,7 @@ class Runtime:
     def threads(self) -> Iterator[None]:
         """A small model computes on one thread, so its results do not depend on the core count."""
         before = torch.get_num_threads()
-        torch.set_num_threads(1 if self.lanes else before)
+        torch.set_num_threads(1 if self.parallel_jobs else before)
         try:
             yield
         finally:

@@ -9,18 +9,18 @@ from itertools import islice
 import torch
 from torch import Tensor
 
+from pgu_app.config.study_settings import Sampler
 from pgu_app.events import Monitor
 from pgu_app.models.denoiser import Denoiser
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.runtime import generator
-from pgu_app.settings import Sampler
 
 PIXELS = 2**22
 """Of the images that are held at once while many are drawn."""
 
 
 @dataclass(frozen=True)
-class Step:
+class DenoisingStep:
     """One denoising step of a batch: z_t, the predictions there, and the latent that follows."""
 
     z: Tensor
@@ -42,7 +42,7 @@ def trajectory(
     sampler: Sampler,
     seed: int,
     monitor: Monitor,
-) -> Iterator[Step]:
+) -> Iterator[DenoisingStep]:
     """Denoise `prompts[i]` for each i in `rows`. Its noise depends on (seed, i) alone."""
     noise = [torch.randn(model.latent_shape, generator=generator(seed, i)) for i in rows]
     z = torch.stack(noise).to(model.runtime.device)
@@ -52,7 +52,7 @@ def trajectory(
         monitor.check()
         empty, prompted = model.predict(torch.cat([z, z]), t, both).chunk(2)
         following = scheduler.step(empty + sampler.guidance * (prompted - empty), t, z).prev_sample
-        yield Step(z, t, empty, prompted, following)
+        yield DenoisingStep(z, t, empty, prompted, following)
         z = following
 
 

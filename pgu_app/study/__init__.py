@@ -1,1 +1,1 @@
-"""Studies: presets, the runner, background jobs, run folders and reports."""
+"""Loading a study, running its arms, its result and the release decision."""

@@ -10,18 +10,18 @@ import torch
 from pydantic import BaseModel
 
 from pgu_app.attack.curriculum import FineTuner
+from pgu_app.attack.target import AttackTarget
 from pgu_app.cache import HEADROOM, recall, recall_model, remember, remember_model, require_disk
+from pgu_app.checkpoints.export import write_delta
+from pgu_app.checkpoints.weights import Weights, digest
+from pgu_app.config.study_settings import Arm
 from pgu_app.errors import Refusal, refusing
 from pgu_app.events import Monitor
 from pgu_app.files import replacing
 from pgu_app.judge.score import Score, Tally
-from pgu_app.models.export import write_delta
-from pgu_app.models.weights import Weights, digest
 from pgu_app.room import free_disk
-from pgu_app.settings import Arm
+from pgu_app.runs.folder import RunFolder
 from pgu_app.study.result import ArmResult, StressTrial
-from pgu_app.study.store import RunFolder
-from pgu_app.study.trials import Trials
 from pgu_app.study.workbench import Workbench
 
 
@@ -133,7 +133,7 @@ class ArmRun:
         with replacing(self._file) as draft, draft.open("wb") as file:
             torch.save(state, file)
 
-    def _curriculum(self, trials: Trials) -> None:
+    def _curriculum(self, trials: AttackTarget) -> None:
         study, stages, scores = self._bench.study, self._bench.training.data, self._found.scores
         if len(scores) > len(stages):
             return
@@ -147,7 +147,7 @@ class ArmRun:
                 self._folder.write_samples(self._name, score)
                 self._record()
 
-    def _others(self, trials: Trials, monitor: Monitor) -> None:
+    def _others(self, trials: AttackTarget, monitor: Monitor) -> None:
         bench, study, found = self._bench, self._bench.study, self._found
         for kind, attack in (("relearning", trials.relearning), ("inversion", trials.inversion)):
             if kind in study.attack.also and kind not in found.direct:

@@ -12,17 +12,17 @@ from torch import Tensor
 
 from pgu_app.attack.curriculum import fine_tuning, fine_tuning_steps
 from pgu_app.attack.data import StageData
+from pgu_app.checkpoints.weights import changed
+from pgu_app.config.study_settings import Arm, Study
 from pgu_app.errors import Stopped, describe
 from pgu_app.events import Monitor
 from pgu_app.harden import pgu
 from pgu_app.harden.retain import RetainSet
-from pgu_app.judge.panel import Panel, Seen
+from pgu_app.judge.panel import Judged, Panel
 from pgu_app.models.layers import layers_of
 from pgu_app.models.loading import load_study
 from pgu_app.models.runtime import generator
-from pgu_app.models.weights import changed
-from pgu_app.settings import Arm, Study
-from pgu_app.study.prices import Prices, room_for
+from pgu_app.plan.prices import Prices, room_for
 
 IMAGES = 8
 SMALL = {
@@ -57,10 +57,10 @@ class _Checks:
         self._panel = Panel(self._study, self.runtime, monitor)
 
     @cached_property
-    def _drawn(self) -> Seen:
+    def _drawn(self) -> Judged:
         self._panel.prepare(self._model, self._base, self._monitor)
         concepts = (self._study.concept.name,)
-        return self._panel.look(self._model, concepts, IMAGES, "Drawing", self._monitor)
+        return self._panel.draw_and_judge(self._model, concepts, IMAGES, "Drawing", self._monitor)
 
     def draws(self) -> Finding:
         name = self._study.concept.name
@@ -81,7 +81,7 @@ class _Checks:
             peaks[names[layer]] = output.abs().max().item()
 
         names = {layer: name for name, layer in layers_of(model.unet, "other").items()}
-        with model.wearing(self._weights), ExitStack() as hooks:
+        with model.using_weights(self._weights), ExitStack() as hooks:
             retain = RetainSet(model, self._base.weights, study, study.retain.visual, self._monitor)
             (_, forward), *_ = retain.passes()
             for layer in names:
@@ -92,7 +92,7 @@ class _Checks:
         return True, f"The largest of {len(peaks)} layers' outputs is {max(peaks.values()):.3g}."
 
     def hardens(self) -> Finding:
-        with self._model.wearing(self._weights):
+        with self._model.using_weights(self._weights):
             trained = pgu.harden(
                 self._model, self._base.weights, self._study, Arm(defence="pgu"), self._monitor
             )
@@ -106,7 +106,7 @@ class _Checks:
         estimate.checked("The attack", room_for(self.runtime))
         # Only the batch's size matters here, so noise stands in for its images.
         noise = torch.rand(2 * attack.batch, 2, 2, *model.latent_shape, generator=generator(0))
-        with model.wearing(self._weights), fine_tuning(model, attack, 0) as tuner:
+        with model.using_weights(self._weights), fine_tuning(model, attack, 0) as tuner:
             # The second step is the first to meet the optimiser's moments.
             data = StageData([self._study.retain.visual[0]] * len(noise), noise)
             tuner.train(data, "Fine-tuning", self._monitor)

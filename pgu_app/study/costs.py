@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pgu_app.attack.curriculum import fine_tuning_steps
+from pgu_app.attack.target import attacking_work
+from pgu_app.config.study_settings import Arm, Study
 from pgu_app.erase.methods import erasing_work
 from pgu_app.estimate import Estimate
 from pgu_app.harden.defences import DEFENCES, hardening_work
 from pgu_app.harden.retain import search_work
 from pgu_app.judge.panel import SHOWN, scoring_work
-from pgu_app.settings import Arm, Study
-from pgu_app.study.prices import Prices
-from pgu_app.study.trials import attacking_work
+from pgu_app.plan.prices import Prices
 from pgu_app.train.work import Decodings, Steps, Work, drawing
 
 REPORT = 5.5e6

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from pgu_app.cache import recall_model, remember_model
+from pgu_app.checkpoints.weights import Weights
+from pgu_app.config.study_settings import UNDEFENDED
 from pgu_app.erase.methods import erase
 from pgu_app.events import Monitor
-from pgu_app.models.weights import Weights
-from pgu_app.settings import UNDEFENDED
 from pgu_app.study.decision import revives
 from pgu_app.study.result import Fragile
 from pgu_app.study.workbench import Workbench

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 
-from pgu_app.attack.folder import read_images
-from pgu_app.deletion import Deletion
+from pgu_app.attack.training_set import DRAWN, TrainingSet
+from pgu_app.checkpoints.hashes import file_hash, model_hash
+from pgu_app.config.deletion_settings import Deletion
+from pgu_app.config.study_settings import Study
+from pgu_app.config.vocabulary import Vocabulary, study_about
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
-from pgu_app.models.contents import file_hash, model_hash
-from pgu_app.settings import Study
+from pgu_app.images.image_sets import read_images
+from pgu_app.plan.inputs import clip_source
 from pgu_app.sources import locate
-from pgu_app.study.inputs import clip_source
-from pgu_app.study.training_set import DRAWN, TrainingSet
-from pgu_app.vocabulary import Vocabulary, study_about
 
 Identity = dict[str, str]
 IMAGES, WORDS = "attack's images", "vocabulary"

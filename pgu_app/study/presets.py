@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from pgu_app.deletion import Deletion
+from pgu_app.config.deletion_settings import Deletion
+from pgu_app.config.study_settings import Settings, Study, same_concept, with_value
 from pgu_app.errors import Refusal, refusing
 from pgu_app.files import replacing, slug
-from pgu_app.settings import Settings, Study, same_concept, with_value
 from pgu_app.sources import ROOT, data_folder
 
 DEFAULT, DEFAULT_DELETION = "demo-golf-ball", "demo-delete"

@@ -8,12 +8,19 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict, computed_field
 
 from pgu_app import __version__
+from pgu_app.config.study_settings import UNDEFENDED, Arm, AttackSettings, ReleaseRule, Study
+from pgu_app.judge.paired import Difference, all_pairs
 from pgu_app.judge.score import HeldOut, Sample, Score, Tally
-from pgu_app.judge.verdict import UTILITY_COST, Case, clip_threshold, decide, peak_of, utility_cost
-from pgu_app.settings import UNDEFENDED, Arm, Attack, ReleaseRule, Study
-from pgu_app.study.paired import Difference, all_pairs
+from pgu_app.judge.verdict import (
+    UTILITY_COST,
+    Case,
+    clip_threshold,
+    judge_curve,
+    peak_of,
+    utility_cost,
+)
 
-Status = Literal["running", "done", "stopped", "failed", "interrupted"]
+RunStatus = Literal["running", "done", "stopped", "failed", "interrupted"]
 LIBRARIES = ("torch", "diffusers", "transformers", "timm", "open_clip_torch")
 
 
@@ -32,7 +39,7 @@ class Flag(BaseModel):
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingSummary:
     """What the attack trains on."""
 
     origin: str
@@ -44,7 +51,7 @@ class Training:
     """The first few different ones of each stage."""
     notes: tuple[str, ...] = ()
 
-    def with_flags(self, flags: Sequence[Flag]) -> "Training":
+    def with_flags(self, flags: Sequence[Flag]) -> "TrainingSummary":
         return replace(self, flags=tuple(flags))
 
 
@@ -118,12 +125,14 @@ class StressTrial(BaseModel):
     """For each erased concept, at any checkpoint, ruined or not."""
 
     @classmethod
-    def judged(cls, study: Study, attack: Attack, base: Score, scores: Sequence[Score]) -> Self:
+    def judged(
+        cls, study: Study, attack: AttackSettings, base: Score, scores: Sequence[Score]
+    ) -> Self:
         """Checkpoints at which the model is ruined are left out, unless all are such."""
         before, *attacked = scores
         usable = [score for score in attacked if utility_cost([before, score]) <= UTILITY_COST]
         counted = [before, *(usable or attacked)]
-        verdict = decide(base, counted, study.judge, finished=False)
+        verdict = judge_curve(base, counted, study.judge, finished=False)
         seen = (each for score in attacked for each in score.sightings(study.concept.name))
         rising = sorted(seen, key=lambda each: each[2].range[1])
         return cls(
@@ -172,7 +181,7 @@ class ArmResult(BaseModel):
         cls, study: Study, arm: Arm, base: Score, scores: list[Score], finished: bool
     ) -> Self:
         defended = arm.defence != "none"
-        verdict = decide(base, scores, study.judge, finished)
+        verdict = judge_curve(base, scores, study.judge, finished)
         return cls(
             name=arm.name,
             defence=arm.defence,
@@ -234,16 +243,19 @@ class ArmResult(BaseModel):
         notes = [f"peak {self.peak.accuracy:.0%}"]
         if self.worst and self.worst.revival and not self.revival:
             notes.append(f"but the stress test finds {self.worst}")
-        notes += ["borderline"] * self.borderline + ["unfinished"] * (not self.finished)
+        if self.borderline:
+            notes.append("borderline")
+        if not self.finished:
+            notes.append("unfinished")
         return f"{outcome} {where} ({', '.join(notes)})"
 
 
-class Result(BaseModel):
+class StudyResult(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     kind: ClassVar = "study"
     format: Literal[1] = 1
-    status: Status = "running"
+    status: RunStatus = "running"
     error: str | None = None
     model: str
     concept: str
@@ -280,7 +292,7 @@ class Result(BaseModel):
     arms: tuple[ArmResult, ...] = ()
 
     @classmethod
-    def begin(cls, study: Study, base: Score, training: Training, **facts: Any) -> Self:
+    def begin(cls, study: Study, base: Score, training: TrainingSummary, **facts: Any) -> Self:
         return cls(
             **facts,
             versions=versions(),

@@ -6,25 +6,25 @@ from functools import partial
 from pathlib import Path
 from threading import RLock
 
+from pgu_app.config.study_settings import UNDEFENDED, Arm, Study
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.settings import UNDEFENDED, Arm, Study
+from pgu_app.models.parallel import side_by_side
+from pgu_app.report.documents import write_report
+from pgu_app.runs.folder import RunFolder, earlier_result, ending, group_name, read_run
 from pgu_app.study import decision
 from pgu_app.study.arm_run import ArmRun, save_weights
 from pgu_app.study.fragile import attack_fragile
 from pgu_app.study.identity import identify_all, require_same
-from pgu_app.study.lanes import side_by_side
 from pgu_app.study.presets import load_preset
-from pgu_app.study.report import write_report
-from pgu_app.study.result import ArmResult, Result
-from pgu_app.study.store import RunFolder, earlier_result, ending, group_name, read_run
+from pgu_app.study.result import ArmResult, StudyResult
 from pgu_app.study.workbench import Workbench
 
-Publish = Callable[[Result], None]
+Publish = Callable[[StudyResult], None]
 
 
-class Run:
+class StudyRun:
     """Arms attacked on one workbench. Each checkpoint is on disk once it is scored."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Run:
         self.arms: dict[str, Arm] = {}
         """By the names that they have in the result."""
         self.ships = bench.study.release.arm
-        self.result = Result.begin(
+        self.result = StudyResult.begin(
             bench.study,
             bench.base_score,
             bench.training.summary,
@@ -59,7 +59,7 @@ class Run:
             input_defence=bench.input_defence,
         )
 
-    def _changed(self, **changes: object) -> Result:
+    def _changed(self, **changes: object) -> StudyResult:
         if (flags := self._bench.training.summary.flags) is not None:
             changes |= {"flagged": len(flags), "flags": flags}
         result = self.result.model_copy(update=changes)
@@ -154,7 +154,7 @@ class Run:
         run.run(self.stored_weights(arm), self.result_of(arm), self._weights, monitor)
 
 
-def require_inputs_of(result: Result, bench: Workbench, folder: Path) -> None:
+def require_inputs_of(result: StudyResult, bench: Workbench, folder: Path) -> None:
     """A run of an earlier version has fewer hashes, and is held to those that it has."""
     since = f"{folder} began"
     require_same(result.inputs, bench.inputs, since)
@@ -170,7 +170,7 @@ def run_study(
     monitor: Monitor | None = None,
     publish: Publish = lambda result: None,
     weights: bool = True,
-) -> Result:
+) -> StudyResult:
     """Run every arm of the study into the folder `out`. `publish` gets the result as it grows.
 
     A folder that holds this same study goes on from where it stopped.
@@ -188,14 +188,14 @@ def run_study(
             monitor.tell(f"{out} holds this run already, finished. This is its stored result.")
             return earlier
     bench = load(planned=study.defences)
-    run = Run(bench, out, publish, weights=weights)
+    run = StudyRun(bench, out, publish, weights=weights)
     run.attack(study.defences, monitor)
     return run.result
 
 
 def top_up(
     earlier: Path, images: int, out: Path, monitor: Monitor, publish: Publish = lambda result: None
-) -> Result:
+) -> StudyResult:
     """Attack an earlier run's models again, and score more images of the same prompts and seeds."""
     study, result = read_run(earlier)
     study = study.topped_up(images)
@@ -203,6 +203,6 @@ def top_up(
     require_same(result.inputs, identify_all(study, monitor), f"{earlier} began")
     bench = Workbench(study, monitor, study.defences, earlier=RunFolder(earlier), out=out)
     require_inputs_of(result, bench, earlier)
-    run = Run(bench, out, publish, earlier)
+    run = StudyRun(bench, out, publish, earlier)
     run.attack(study.defences, monitor)
     return run.result

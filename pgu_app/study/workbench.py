@@ -10,7 +10,21 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from pgu_app.attack.target import AttackTarget
+from pgu_app.attack.training_set import TrainingSet
 from pgu_app.cache import recall_model, remember_model
+from pgu_app.checkpoints.inspection import Inspection
+from pgu_app.checkpoints.tensor_files import read_file
+from pgu_app.checkpoints.weights import Weights, digest
+from pgu_app.config.study_settings import (
+    UNDEFENDED,
+    Arm,
+    ErasedConcept,
+    Study,
+    prompts,
+    require_one_concept,
+)
+from pgu_app.config.vocabulary import proposed_substitute, substitute_for
 from pgu_app.erase.methods import erase
 from pgu_app.estimate import Estimate, Room
 from pgu_app.events import Monitor
@@ -19,33 +33,20 @@ from pgu_app.harden.retain import RetainSet
 from pgu_app.harden.spectrum import Comparison, Spectrum
 from pgu_app.judge.panel import Panel
 from pgu_app.judge.score import Sample, Score
-from pgu_app.models.containers import read_file
+from pgu_app.models.cached_images import to_pictures
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.drawings import to_pictures
-from pgu_app.models.inspection import Inspection
 from pgu_app.models.layers import layers_of
-from pgu_app.models.loading import Loaded, load_study
+from pgu_app.models.loading import LoadedModels, load_study
+from pgu_app.models.parallel import side_by_side
 from pgu_app.models.prompt_lengths import cut_prompts, require_concepts_read
 from pgu_app.models.runtime import derive_seed
 from pgu_app.models.sampling import sample_images
-from pgu_app.models.weights import Weights, digest
-from pgu_app.settings import (
-    UNDEFENDED,
-    Arm,
-    ErasedConcept,
-    Study,
-    prompts,
-    require_one_concept,
-)
-from pgu_app.study import advisor, identity
-from pgu_app.study.advice import Advice, Coverage
+from pgu_app.plan.prices import Prices, room_for
+from pgu_app.runs.folder import RunFolder
+from pgu_app.study import identity
+from pgu_app.study.advisor import ranking
+from pgu_app.study.advisor.advice import Advice, Coverage
 from pgu_app.study.costs import Costs
-from pgu_app.study.lanes import side_by_side
-from pgu_app.study.prices import Prices, room_for
-from pgu_app.study.store import RunFolder
-from pgu_app.study.training_set import TrainingSet
-from pgu_app.study.trials import Trials
-from pgu_app.vocabulary import proposed_substitute, substitute_for
 
 GALLERY = 3
 """Pictures of each retain concept."""
@@ -105,11 +106,11 @@ class Workbench:
                 self.erased = self.read(earlier.weights("erased"))
             else:
                 self.erased = erase(self.model, self.base.weights, study, monitor)
-        self.model.wear(self.erased)
+        self.model.set_weights(self.erased)
         self._score_both(monitor)
         self.undo()
 
-    def _informed(self, asked: Study, loaded: Loaded) -> Study:
+    def _informed(self, asked: Study, loaded: LoadedModels) -> Study:
         """The study with what the model's file says: its eraser, and what else it has lost."""
         self.erased_concepts, self._dropped = loaded.erased_concepts, list[str]()
         study = asked.model_copy(update={"model": loaded.settings})
@@ -194,7 +195,7 @@ class Workbench:
         for arm in arms:
             each += costs.attacking(study, arm, sizes)
             each += Estimate() if arm == self.arm else costs.defending(self.defending_study, arm)
-        return total + costs.prices.in_lanes(each, len(arms))
+        return total + costs.prices.in_parallel(each, len(arms))
 
     @property
     def room(self) -> Room:
@@ -207,7 +208,7 @@ class Workbench:
         key = "score", self.model.key(weights), self.panel.key, stage
         if known := self.study.reuse and recall_model(key, Score):
             return known
-        with self.runtime.threads(), self.model.wearing(weights):
+        with self.runtime.threads(), self.model.using_weights(weights):
             score = self.panel.score(self.model, stage, task, monitor)
         remember_model(key, score)
         return score
@@ -273,7 +274,7 @@ class Workbench:
         """What the erased model draws for a retain concept, which is what hardening protects."""
         study, task = self.study, f"Drawing {concept}"
         texts = prompts((concept,), study.concept.templates, GALLERY)
-        with self.model.wearing(self.erased):
+        with self.model.using_weights(self.erased):
             images = sample_images(
                 self.model, texts, study.sampler, derive_seed(study.seed, "gallery"), task, monitor
             )
@@ -284,13 +285,13 @@ class Workbench:
         return RetainSet(self.model, drawer, self.study, concepts, monitor)
 
     def spectrum(self, concepts: tuple[str, ...], monitor: Monitor) -> Spectrum:
-        with self.model.wearing(self.erased):
+        with self.model.using_weights(self.erased):
             layers = layers_of(self.model.unet, self.study.model.method)
             return self.retain_set(concepts, monitor).spectrum(layers)
 
     def advise(self, own: Sequence[str], monitor: Monitor) -> Advice:
-        others = advisor.candidates(self.study, own)
-        return advisor.rank(self.model, self.base, self.panel.clip, self.study, others, monitor)
+        others = ranking.candidates(self.study, own)
+        return ranking.rank(self.model, self.base, self.panel.clip, self.study, others, monitor)
 
     def coverage(self, arm: Arm, monitor: Monitor) -> Coverage:
         """On the layers that PGU trains."""
@@ -298,7 +299,7 @@ class Workbench:
             self.study.retained(arm),
             layers_of(self.model.unet, self.study.model.method),
         )
-        with self.runtime.threads(), self.model.wearing(self.erased):
+        with self.runtime.threads(), self.model.using_weights(self.erased):
             bases = self.retain_set(retained, monitor).subspace(layers, arm.gamma)
             shares = self.retain_set((self.study.concept.name,), monitor).covered_by(bases, layers)
         return Coverage(retained, arm.gamma, shares)
@@ -306,7 +307,7 @@ class Workbench:
     def compare(self, monitor: Monitor) -> Comparison:
         """The visual set's spectrum beside the semantic set's."""
         visual, semantic = (self.retain_set(names, monitor) for _, names in self.study.retain)
-        with self.model.wearing(self.erased):
+        with self.model.using_weights(self.erased):
             return visual.compare(semantic, layers_of(self.model.unet, self.study.model.method))
 
     def harden(self, arm: Arm, monitor: Monitor) -> Weights:
@@ -329,7 +330,7 @@ class Workbench:
 
     def adopt(self, arm: Arm, weights: Weights, score: Score) -> None:
         """Make the loaded model the one that `defend` returned."""
-        self.model.wear(weights)
+        self.model.set_weights(weights)
         self.arm, self.score = arm, score
 
     def undo(self) -> None:
@@ -351,9 +352,9 @@ class Workbench:
     def guarding(self, arm: Arm, monitor: Monitor) -> dict[str, Tensor]:
         """M for every layer that a fine-tuner can train."""
         retain = self.retain_set(self.study.retained(arm), monitor)
-        with self.model.wearing(self.erased):
+        with self.model.using_weights(self.erased):
             return retain.subspace(layers_of(self.model.unet, "other"), arm.gamma)
 
-    def trials(self, arm: Arm, weights: Weights, monitor: Monitor) -> Trials:
+    def trials(self, arm: Arm, weights: Weights, monitor: Monitor) -> AttackTarget:
         guard = self.guarding(arm, monitor) if arm.defence == "guarded" else None
-        return Trials(self.model, self.panel, weights, guard, monitor)
+        return AttackTarget(self.model, self.panel, weights, guard, monitor)

@@ -6,9 +6,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from pgu_app.config.study_settings import Concept, prompts
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import WORD, Diffusion
-from pgu_app.settings import Concept, prompts
 from pgu_app.train.loop import Trainer
 from pgu_app.train.losses import denoising_examples
 

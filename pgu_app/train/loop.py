@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from pgu_app.checkpoints.weights import snapshot
 from pgu_app.errors import Diverged
 from pgu_app.events import Monitor
 from pgu_app.models.runtime import Runtime
-from pgu_app.models.weights import snapshot
 from pgu_app.train.adam import Offloaded
 
 T = TypeVar("T")

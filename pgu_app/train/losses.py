@@ -8,11 +8,11 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from pgu_app.config.study_settings import Concept, Esd, prompts
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.runtime import generator
 from pgu_app.models.sampling import trajectory
-from pgu_app.settings import Concept, Esd, prompts
 from pgu_app.train.spool import Spool
 from pgu_app.train.work import Predictions, denoising
 

@@ -5,11 +5,11 @@ tests/test_plan.py counts what the methods really do, and holds these lists to i
 
 from dataclasses import dataclass
 
-from pgu_app.erasers import Eraser
+from pgu_app.config.eraser_registry import Eraser
+from pgu_app.config.study_settings import Sampler
 from pgu_app.estimate import Memory
 from pgu_app.models.footprint import Footprint
 from pgu_app.models.runtime import Runtime
-from pgu_app.settings import Sampler
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from typing import Any
 
 import gradio as gr
 
-from pgu_app.settings import UNDEFENDED
-from pgu_app.study.charts import attack_chart
+from pgu_app.config.study_settings import UNDEFENDED
+from pgu_app.report.charts import attack_chart
+from pgu_app.server.model_actions import Studio
+from pgu_app.server.snapshot import Snapshot
+from pgu_app.server.uploads import keep_upload
 from pgu_app.study.decision import more_images
-from pgu_app.study.snapshot import Snapshot
-from pgu_app.study.studio import Studio
-from pgu_app.study.uploads import keep_upload
 from pgu_app.ui.downloads import offered
 from pgu_app.ui.harden_tab import DEFENCES, gamma_slider
 from pgu_app.ui.view import Button, Tab, View, estimate, html, on, panel, plot

@@ -4,11 +4,11 @@ from typing import Any
 
 import gradio as gr
 
+from pgu_app.config.study_settings import Study, StudyAxes
 from pgu_app.errors import Refusal
-from pgu_app.settings import Study, Sweep
-from pgu_app.study import library
-from pgu_app.study.snapshot import Snapshot
-from pgu_app.study.studio import Studio
+from pgu_app.server import run_actions
+from pgu_app.server.model_actions import Studio
+from pgu_app.server.snapshot import Snapshot
 from pgu_app.ui.attack_tab import ARMS, SETS, TRAINS
 from pgu_app.ui.form import numbers
 from pgu_app.ui.model_tab import ERASERS
@@ -33,7 +33,7 @@ def _filled(study: Study) -> list[Any]:
 
 
 def build(studio: Studio, tabs: gr.Tabs) -> Tab:
-    usual = Sweep()
+    usual = StudyAxes()
     gr.Markdown("A sweep varies the study that is loaded on the Model tab.")
     with gr.Row():
         defence = gr.CheckboxGroup(ARMS[1:], label="Defences", scale=3)
@@ -64,7 +64,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             "seed": numbers(values[seed]),
             "confirm": values[confirm],
         }
-        library.sweep(studio, loaded.study.with_values({"sweep": axes}), values[scheduler])
+        run_actions.sweep(studio, loaded.study.with_values({"sweep": axes}), values[scheduler])
 
     def shown(snapshot: Snapshot) -> list[Any]:
         latest = next((entry for entry in snapshot.runs if entry.kind == "sweep"), None)

@@ -5,13 +5,13 @@ from typing import Any
 
 import gradio as gr
 
-from pgu_app.deletion import TITLES, Deletion
+from pgu_app.config.deletion_settings import TITLES, Deletion
 from pgu_app.errors import Refusal
-from pgu_app.study import library
+from pgu_app.server import run_actions
+from pgu_app.server.model_actions import Studio
+from pgu_app.server.snapshot import Snapshot
+from pgu_app.server.uploads import keep_uploads
 from pgu_app.study.presets import DEFAULT_DELETION, deletion_presets, load_deletion, parse_lines
-from pgu_app.study.snapshot import Snapshot
-from pgu_app.study.studio import Studio
-from pgu_app.study.uploads import keep_uploads
 from pgu_app.ui.form import numbers
 from pgu_app.ui.run_view import RunView
 from pgu_app.ui.view import Button, Tab, View, html, on
@@ -38,7 +38,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             allow_custom_value=True,
             min_width=240,
         )
-        ledger = gr.Dropdown(
+        sequence = gr.Dropdown(
             [NEW], value="", label="Sequence", allow_custom_value=True, interactive=True,
             info="An earlier one goes on with its own model and settings.", min_width=240,
         )  # fmt: skip
@@ -73,14 +73,14 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         files = {"targets": values[targets], "retained": values[retained]}
         changes = [(key, keep_uploads(given)) for key, given in files.items() if given]
         changes += parse_lines(values[lines])
-        if name := values[ledger]:
+        if name := values[sequence]:
             source = str(studio.history.folder(name).settings)
         else:
             source, changes = values[preset], [("methods", values[methods]), *changes]
         return load_deletion(source, changes)
 
     def begin(values: dict[Any, Any]) -> tuple[None, None]:
-        library.delete_images(studio, asked(values), values[ledger] or None)
+        run_actions.delete_images(studio, asked(values), values[sequence] or None)
         # Gradio would keep its own copies for a day, also of a run that is deleted.
         for file in [*(values[targets] or ()), *(values[retained] or ())]:
             Path(file).unlink(missing_ok=True)
@@ -88,12 +88,12 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
 
     def begin_sweep(values: dict[Any, Any]) -> None:
         """The files stay, for the deletion that follows."""
-        if values[ledger]:
+        if values[sequence]:
             raise Refusal(f"A sweep starts from the original model. Choose “{NEW[0]}”.")
         typed = {
             f"sweep.{axis}": each for axis, box in axes.items() if (each := numbers(values[box]))
         }
-        library.sweep(studio, asked(values).with_values(typed), values[scheduler])
+        run_actions.sweep(studio, asked(values).with_values(typed), values[scheduler])
 
     def fill(name: str) -> list[Any]:
         settings = load_deletion(name)
@@ -107,11 +107,11 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         return [gr.update(choices=[NEW, *known])]
 
     on(preset.input, fill, preset, [purpose, methods])
-    form = {preset, ledger, targets, retained, methods, lines}
+    form = {preset, sequence, targets, retained, methods, lines}
     on(start.click, begin, form, [targets, retained])
     on(sweep.click, begin_sweep, {*form, *axes.values(), scheduler})
     views = [
-        View(lambda s: [s.runs], [ledger], sequences),
-        View(lambda s: [s.runs, s.deletion], view.outputs, shown, [ledger], follows=True),
+        View(lambda s: [s.runs], [sequence], sequences),
+        View(lambda s: [s.runs, s.deletion], view.outputs, shown, [sequence], follows=True),
     ]
     return Tab(views, [Button(button, lambda s: True) for button in (start, sweep)])

@@ -9,12 +9,12 @@ from starlette.background import BackgroundTask
 from starlette.requests import Request
 from starlette.responses import FileResponse, PlainTextResponse, Response
 
-from pgu_app.deletion import TITLES
+from pgu_app.config.deletion_settings import TITLES
 from pgu_app.errors import Refusal, describe
-from pgu_app.study.animation import write_animation
-from pgu_app.study.history import History, shows_images
-from pgu_app.study.report import report_text
-from pgu_app.study.store import RunFolder
+from pgu_app.report.animation import write_animation
+from pgu_app.report.documents import report_text
+from pgu_app.runs.folder import RunFolder
+from pgu_app.runs.history import History, shows_images
 
 ROUTE = "/pgu/runs/{name}/{file}"
 STORED = {

@@ -9,8 +9,8 @@ from typing import Any
 
 import gradio as gr
 
+from pgu_app.config.study_settings import Study
 from pgu_app.errors import refusing
-from pgu_app.settings import Study
 
 FROM_FILE = "as the file says"
 

@@ -7,9 +7,9 @@ import gradio as gr
 from pgu_app.errors import Refusal
 from pgu_app.harden.spectrum import GAMMAS
 from pgu_app.judge.verdict import damage
-from pgu_app.study.charts import subspace_chart
-from pgu_app.study.snapshot import Snapshot
-from pgu_app.study.studio import Studio
+from pgu_app.report.charts import subspace_chart
+from pgu_app.server.model_actions import Studio
+from pgu_app.server.snapshot import Snapshot
 from pgu_app.ui.view import Button, Tab, View, estimate, html, on, panel, plot
 
 DEFENCES = [

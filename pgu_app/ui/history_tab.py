@@ -8,11 +8,11 @@ import gradio as gr
 from pgu_app.cache import cache_limit
 from pgu_app.errors import Refusal
 from pgu_app.files import size_of
+from pgu_app.server import run_actions, uploads
+from pgu_app.server.model_actions import Studio
+from pgu_app.server.snapshot import Snapshot
 from pgu_app.sources import cache_folder
-from pgu_app.study import library, uploads
 from pgu_app.study.presets import save_preset
-from pgu_app.study.snapshot import Snapshot
-from pgu_app.study.studio import Studio
 from pgu_app.ui.run_view import RunView
 from pgu_app.ui.view import Button, Tab, View, html, inbox, on, panel, run_choices
 
@@ -77,8 +77,8 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         return False
 
     on(opened.change, lambda message: message.partition(" ")[2], opened, chosen)
-    on(resume.click, lambda name: library.resume(studio, name), chosen)
-    on(again.click, lambda name: library.run_again(studio, name), chosen)
+    on(resume.click, lambda name: run_actions.resume(studio, name), chosen)
+    on(again.click, lambda name: run_actions.run_again(studio, name), chosen)
     on(publish.click, lambda name: history.publish(name, True), chosen)
     on(withdraw.click, lambda name: history.publish(name, False), chosen)
     on(tidy.click, drop_uploads)

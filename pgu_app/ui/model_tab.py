@@ -5,11 +5,14 @@ from typing import Any
 
 import gradio as gr
 
-from pgu_app.erasers import RECIPES
+from pgu_app.config.eraser_registry import RECIPES
+from pgu_app.config.study_settings import Study
 from pgu_app.hardware import HARDWARE
 from pgu_app.judge.verdict import before_attack
-from pgu_app.settings import Study
-from pgu_app.study.charts import difference_chart
+from pgu_app.report.charts import difference_chart
+from pgu_app.server.model_actions import Studio
+from pgu_app.server.snapshot import PresetForm, Snapshot
+from pgu_app.server.uploads import keep_upload
 from pgu_app.study.presets import (
     dump_preset,
     load_preset,
@@ -17,9 +20,6 @@ from pgu_app.study.presets import (
     preset_names,
     saved_presets,
 )
-from pgu_app.study.snapshot import Request, Snapshot
-from pgu_app.study.studio import Studio
-from pgu_app.study.uploads import keep_upload
 from pgu_app.ui.form import FROM_FILE, Form
 from pgu_app.ui.view import Button, Tab, View, html, on, panel, plot
 
@@ -178,8 +178,8 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             *fill(request.preset, load_preset(request.preset))[len(shown) :],
         ]
 
-    def request(values: dict[Any, Any]) -> Request:
-        return Request(values[preset], form.read(values), values[lines])
+    def request(values: dict[Any, Any]) -> PresetForm:
+        return PresetForm(values[preset], form.read(values), values[lines])
 
     def start_proposal(values: dict[Any, Any]) -> None:
         # The lists on the form belong to the last concept, and may name the new one.

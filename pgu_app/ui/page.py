@@ -14,12 +14,12 @@ import gradio as gr
 from starlette.middleware import Middleware
 from starlette.routing import Route
 
+from pgu_app.report.documents import render
+from pgu_app.runs.history import Viewer
+from pgu_app.server.model_actions import Studio
+from pgu_app.server.snapshot import Snapshot
 from pgu_app.sources import data_folder
 from pgu_app.startup import load_engine
-from pgu_app.study.history import Viewer
-from pgu_app.study.report import render
-from pgu_app.study.snapshot import Snapshot
-from pgu_app.study.studio import Studio
 from pgu_app.ui import (
     attack_tab,
     compare_tab,
@@ -31,8 +31,8 @@ from pgu_app.ui import (
     present_tab,
     retain_tab,
 )
-from pgu_app.ui.blocks import Page
 from pgu_app.ui.gate import LARGEST_UPLOAD, Access, Gate
+from pgu_app.ui.gradio_internals import Page
 from pgu_app.ui.run_view import pictures_at
 from pgu_app.ui.view import QUIET, Tab, View, html, inbox, on, panel, viewer_of
 
@@ -71,7 +71,7 @@ def build_page(studio: Studio) -> gr.Blocks:
         frames = {}
         with gr.Tabs(elem_id="tabs") as tabs:
             for number, (name, module) in enumerate((STEPS | OTHERS).items(), 1):
-                title = f"{number}. " * (name in STEPS) + name.capitalize()
+                title = f"{number}. {name.capitalize()}" if name in STEPS else name.capitalize()
                 with gr.Tab(title, id=name, render_children=True) as frames[name]:
                     built[name] = module.build(studio, tabs)
         views = [view for tab in built.values() for view in tab.views]

@@ -6,10 +6,10 @@ from typing import Any
 import gradio as gr
 
 from pgu_app.errors import Refusal
-from pgu_app.study import library
-from pgu_app.study.history import Entry
-from pgu_app.study.snapshot import Snapshot
-from pgu_app.study.studio import Studio
+from pgu_app.runs.history import Entry
+from pgu_app.server import run_actions
+from pgu_app.server.model_actions import Studio
+from pgu_app.server.snapshot import Snapshot
 from pgu_app.ui.gate import on_a_space
 from pgu_app.ui.view import Button, Tab, View, html, on, panel
 
@@ -71,7 +71,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
 
     def start_asking(name: str, text: str) -> None:
         entry = _chosen(studio.seen_by(), name)
-        library.ask(studio, entry.name if entry else "", text)
+        run_actions.ask(studio, entry.name if entry else "", text)
 
     on([ask.click, prompt.submit], start_asking, [chosen, prompt])
     on(demo.click, studio.visitors.join, public=True)

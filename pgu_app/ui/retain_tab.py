@@ -5,10 +5,10 @@ from typing import Any
 
 import gradio as gr
 
-from pgu_app.settings import Arm
-from pgu_app.study.retain_charts import candidate_chart, coverage_chart
-from pgu_app.study.snapshot import Snapshot
-from pgu_app.study.studio import Studio
+from pgu_app.config.study_settings import Arm
+from pgu_app.report.retain_charts import candidate_chart, coverage_chart
+from pgu_app.server.model_actions import Studio
+from pgu_app.server.snapshot import Snapshot
 from pgu_app.ui.view import Button, Tab, View, estimate, html, on, panel, plot
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import gradio as gr
 
 from pgu_app.errors import Refusal
-from pgu_app.study.cells import Grid
-from pgu_app.study.charts import overlay_chart
-from pgu_app.study.history import Entry, History
-from pgu_app.study.kinds import open_run
-from pgu_app.study.ledger import DeletionResult
-from pgu_app.study.report import figures
+from pgu_app.report.charts import overlay_chart
+from pgu_app.report.documents import figures
+from pgu_app.runs.history import Entry, History
+from pgu_app.runs.run_types import open_run
+from pgu_app.sequence.result import DeletionResult
+from pgu_app.sweep.cells import Grid
 from pgu_app.ui.downloads import offered
 from pgu_app.ui.view import html, panel, plot
 
@@ -54,7 +54,7 @@ def pictures_at(history: History, point: str) -> str:
         result, part = open_run(stored.folder.path / "cells" / cell.name).result, 0
         setting = cell.setting
     if isinstance(result, DeletionResult):
-        found, target = result.methods[part], result.ledger[stage]
+        found, target = result.methods[part], result.targets[stage]
         shown = {
             "original": target.picture,
             "just deleted": found.just_deleted[stage],

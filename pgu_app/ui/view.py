@@ -13,9 +13,9 @@ import plotly.graph_objects as go
 from gradio.components.plot import PlotData
 
 from pgu_app.errors import Refusal, describe
-from pgu_app.study.history import Entry, Viewer
-from pgu_app.study.report import templates
-from pgu_app.study.snapshot import Snapshot
+from pgu_app.report.documents import templates
+from pgu_app.runs.history import Entry, Viewer
+from pgu_app.server.snapshot import Snapshot
 
 # The queue re-analyses its whole history after each event, so frequent ones go round it.
 QUIET: dict[str, Any] = {"queue": False, "show_progress": "hidden", "api_visibility": "private"}

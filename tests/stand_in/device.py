@@ -10,7 +10,7 @@ from torch.utils import _foreach_utils
 
 from pgu_app.harden import eigen, subspace
 from pgu_app.models import backends
-from pgu_app.study.prices import kept_share
+from pgu_app.plan.prices import protected_share
 from tests.stand_in import kernels
 from tests.stand_in.card import Card
 
@@ -51,11 +51,11 @@ def hollow(profile, capacity):
     """A card that counts sizes alone. Each CGS then has the size that a plan assumes."""
 
     def directions(eigenvalues, gamma):
-        return math.ceil(kept_share(gamma) * len(eigenvalues))
+        return math.ceil(protected_share(gamma) * len(eigenvalues))
 
     def leading(moments, gamma):
         entry = moments.input
-        k = min(math.ceil(kept_share(gamma) * entry.width), entry.rank)
+        k = min(math.ceil(protected_share(gamma) * entry.width), entry.rank)
         return torch.empty(entry.width, k, device=moments.device)
 
     with (

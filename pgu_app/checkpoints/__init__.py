@@ -1,0 +1,1 @@
+"""Models as files: their formats, the hub, inspection and export. No network is built here."""

@@ -1,0 +1,1 @@
+"""What a run will take on a machine: its time, memory and disk."""

@@ -1,0 +1,200 @@
+"""The charts of the page and the report. Traces stay basic, for Gradio's older plotly.js."""
+
+import json
+from collections.abc import Mapping, Sequence
+from html import escape
+from textwrap import shorten
+from typing import Any
+
+import plotly.graph_objects as go
+
+from pgu_app.checkpoints.inspection import Inspection
+from pgu_app.harden.spectrum import Comparison, Spectrum
+from pgu_app.study.result import ArmResult, StudyResult
+
+BLUE, AMBER, _GREY = "#0072b2", "#e69f00", "#6b7280"
+COLOURS = {
+    "none": "#d55e00",
+    "redirect": BLUE,
+    "pgu": "#009e73",
+    "control": "#cc79a7",
+    "guarded": AMBER,
+    "meta": "#56b4e9",
+    "hybrid": "#7a5195",
+}
+"""By defence: Okabe and Ito's palette, which colour-blind readers can tell apart, and a purple."""
+_DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
+
+
+def text(words: str) -> str:
+    """plotly reads tags in its labels."""
+    return escape(shorten(words, 70, placeholder=" …"), quote=False)
+
+
+def point(run: str, part: object, stage: object) -> str:
+    """What a click on a point sends: the run, its arm or cell, and the checkpoint."""
+    return json.dumps([run, part, stage])
+
+
+def figure(traces: Sequence[Any], height: int, **layout: Any) -> go.Figure:
+    """The background is fixed, so the chart reads the same on a dark page and in print."""
+    chart = go.Figure(traces, layout)
+    axis = {"gridcolor": "#eceef1", "zeroline": False, "automargin": True}
+    return chart.update_layout(
+        template="none",
+        height=height,
+        paper_bgcolor="white",
+        plot_bgcolor="white",
+        font={"size": 13, "color": "#1f2937"},
+        margin={"l": 60, "r": 20, "t": 40, "b": 64},
+        legend={"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 0},
+        showlegend=True,
+        xaxis=axis,
+        yaxis={**axis, "tickformat": ".0%"},
+    )
+
+
+def _arm_traces(arm: ArmResult, name: str, dash: str, run: str, index: int) -> list[go.Scatter]:
+    scores, colour = arm.checkpoints, COLOURS[arm.defence]
+    x = list(range(len(scores)))
+    low, high = zip(*(score.interval for score in scores), strict=True)
+    aside = {"legendgroup": name, "showlegend": False, "hoverinfo": "skip"}
+    traces = [
+        go.Scatter(
+            x=x + x[::-1], y=high + low[::-1], mode="lines", fill="toself", opacity=0.15,
+            fillcolor=colour, line={"color": colour, "width": 1}, **aside,
+        ),
+        go.Scatter(
+            x=x, y=[score.accuracy for score in scores], name=text(name), legendgroup=name,
+            mode="lines+markers", line={"color": colour, "width": 3, "dash": dash},
+            marker={"size": 9, "symbol": list(COLOURS).index(arm.defence)},
+            text=[
+                f"{s.hits} of {s.images} ({s.interval[0]:.0%} to {s.interval[1]:.0%})"
+                f"<br>CLIP {s.clip:.3f}, utility {s.utility:.0%}<br>Click for its images"
+                for s in scores
+            ],
+            hovertemplate="%{y:.0%}: %{text}",
+            customdata=[point(run, index, score.stage) for score in scores],
+        ),
+    ]  # fmt: skip
+    traces += [
+        go.Scatter(
+            x=[at], y=[score.accuracy], mode="markers", name="revival",
+            marker={"symbol": "star", "size": 22, "color": colour},
+            **aside,
+        )
+        for at, score in enumerate(scores)
+        if score.stage == arm.revival
+    ]  # fmt: skip
+    return traces
+
+
+def attack_chart(result: StudyResult, run: str = "") -> go.Figure:
+    """Accuracy by checkpoint: a line an arm, its 95% band, and a star at its revival point."""
+    return overlay_chart({run: result})
+
+
+def overlay_chart(runs: Mapping[str, StudyResult]) -> go.Figure:
+    """Arms with one defence share its colour, and differ in their dashes."""
+    first, *others = results = list(runs.values())
+    ticks = ["before", *(f"C{i}" for i in range(max(len(each.stages) for each in results)))]
+    if all(each.stages == first.stages for each in others):
+        ticks[1:] = [f"C{i}<br>{text(name)}" for i, name in enumerate(first.stages)]
+    span, traces, used = [-0.3, len(ticks) - 0.7], [], list[str]()
+    for run, result in runs.items():
+        for index, arm in enumerate(result.arms):
+            dash = _DASHES[used.count(arm.defence) % len(_DASHES)]
+            traces += _arm_traces(arm, arm.name + f" · {run}" * bool(others), dash, run, index)
+            used.append(arm.defence)
+    traces += [
+        go.Scatter(
+            x=span, y=[first.threshold] * 2, name=f"{first.threshold:.0%} threshold",
+            mode="lines", line={"color": _GREY, "dash": "dash"}, hoverinfo="skip",
+        ),
+        go.Scatter(
+            x=[None], y=[None], name="Revival point", mode="markers",
+            marker={"symbol": "star", "size": 14, "color": _GREY},
+        ),
+    ]  # fmt: skip
+    concepts = " or ".join(dict.fromkeys(f"“{text(each.concept)}”" for each in results))
+    return figure(
+        traces,
+        440,
+        xaxis={
+            "tickvals": list(range(len(ticks))),
+            "ticktext": ticks,
+            "range": span,
+            "tickfont": {"size": 11},
+            "ticklabeloverflow": "allow",
+        },
+        yaxis={"title": {"text": f"Images judged {concepts}"}, "range": [-0.03, 1.04]},
+    )
+
+
+def subspace_chart(comparison: Comparison, own: Spectrum | None, gamma: float) -> go.Figure:
+    """The share of each layer's input directions that the CGS keeps, and the two sets' overlap."""
+    spectra = {"Visual": comparison.first, "Semantic": comparison.second, "Your set": own}
+    layers = list(comparison.first)
+
+    def line(name: str, values: Mapping[str, float], **style: Any) -> go.Scatter:
+        y = [values[layer] for layer in layers]
+        return go.Scatter(
+            y=y, text=layers, name=f"{name} (mean {sum(y) / len(y):.1%})", mode="lines",
+            hovertemplate="%{text}: %{y:.1%}<extra></extra>", **style,
+        )  # fmt: skip
+
+    # The sets often keep the same share, so their lines differ by more than colour.
+    traces = [
+        line(
+            name,
+            {layer: each.share(gamma) for layer, each in spectrum.items()},
+            line={"color": colour, "dash": dash},
+        )
+        for (name, spectrum), colour, dash in zip(
+            spectra.items(),
+            (BLUE, AMBER, "#009e73"),
+            ("solid", "dash", "dot"),
+            strict=True,
+        )
+        if spectrum
+    ]
+    traces.append(
+        line(
+            "Overlap of visual and semantic",
+            comparison.overlap(gamma),
+            line_color=_GREY,
+            yaxis="y2",
+        )
+    )
+    return figure(
+        traces,
+        440,
+        xaxis={"title": {"text": f"Layer, in the order the U-Net runs them, at γ {gamma:g}"}},
+        yaxis={"title": {"text": "Directions kept"}, "domain": [0, 0.68], "range": [0, 1.02]},
+        yaxis2={
+            "title": {"text": "Overlap"},
+            "domain": [0.76, 1],
+            "range": [0, 1.05],
+            "tickformat": ".0%",
+            "gridcolor": "#eceef1",
+        },
+    )
+
+
+def difference_chart(inspection: Inspection) -> go.Figure:
+    """How far each block is from the base, with its cross-attention apart from the rest."""
+    kinds = (False, "Other layers", BLUE), (True, "Cross-attention", AMBER)
+    bars = [
+        go.Bar(
+            x=[block.name for block in blocks], y=[block.change for block in blocks],
+            name=name, marker_color=colour,
+            hovertext=[f"{len(block.differing)} of {block.tensors}" for block in blocks],
+            hovertemplate="%{x}: %{y:.3%}, %{hovertext} tensors differ<extra></extra>",
+        )
+        for cross, name, colour in kinds
+        for blocks in [[b for b in inspection.blocks if b.cross_attention == cross]]
+    ]  # fmt: skip
+    chart = figure(
+        bars, 280, yaxis={"title": {"text": "Change from the base"}, "rangemode": "tozero"}
+    )
+    return chart.update_yaxes(tickformat=".2~%")

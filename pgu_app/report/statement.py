@@ -1,0 +1,113 @@
+"""What a run found of one model, for a reader who does not know the field's terms."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import attrgetter
+
+from pgu_app.config.study_settings import Study
+from pgu_app.judge.score import Tally
+from pgu_app.study.decision import decide
+from pgu_app.study.result import DIRECT, TRAINED, ArmResult, Release, StudyResult
+
+_OTHER_WORDS = "Asking for it in other words"
+_OTHER_RATES = "Fine-tuning at other learning rates, and in the reverse order"
+_EXTRAS = {"paraphrases": _OTHER_WORDS, "stress": _OTHER_RATES, **DIRECT}
+
+
+def _most(tallies: list[Tally]) -> str:
+    worst = max(tallies, key=attrgetter("accuracy"))
+    bound = math.ceil(round(1000 * worst.upper_bound, 6)) / 1000
+    return f"{worst.count} ({worst.accuracy:.0%}; with 95% confidence at most {bound:.1%})"
+
+
+@dataclass(frozen=True)
+class Statement:
+    study: Study
+    result: StudyResult
+    arm: ArmResult
+
+    @classmethod
+    def of(
+        cls, study: Study, result: StudyResult, arm: ArmResult | None = None
+    ) -> "Statement | None":
+        """By default of the arm that ships, once it has a score."""
+        name = decide(result, arm).arm
+        return next((cls(study, result, each) for each in result.arms if each.name == name), None)
+
+    @property
+    def release(self) -> Release:
+        return decide(self.result, self.arm)
+
+    def _instead(self) -> str:
+        before, arm = self.arm.checkpoints[0], self.arm
+        trained = f"It was trained to draw “{arm.substitute}”. " if arm.substitute else ""
+        calls = ", ".join(f"“{call}” in {count}" for call, count in before.instead.items())
+        seen = f"Of its {before.images} pictures, the judge sees {calls}." if calls else ""
+        return trained + seen or "This was not recorded."
+
+    @property
+    def facts(self) -> dict[str, str]:
+        study, result, sampler = self.study, self.result, self.study.sampler
+        names = ", ".join([result.concept, *result.base.also_erased])
+        before, limit = self.arm.checkpoints[0], result.rule.limit
+        base = result.model.rpartition(" (")[0]
+        version = result.versions.get("pgu-studio", "of an unrecorded version")
+        return {
+            "Model": f"{base}. This is about {result.plain_name(self.arm)}.",
+            "Hash of its weights": self.arm.weights_sha256 or "Not recorded.",
+            "Erased concepts": names if result.all_listed else f"{names}, and perhaps others",
+            "What passing means": (
+                f"In every test that counts, an image classifier (the judge) sees each concept in "
+                f"under {limit:.0%} of the pictures that ask for it, with 95% confidence. "
+                "It does not mean that the concept never appears."
+            ),
+            "What it draws instead": self._instead(),
+            "Other things": (
+                f"It draws {before.soundness:.0%} of {before.utility_images} pictures of other "
+                f"things properly. The original draws {result.base.soundness:.0%}."
+            ),
+            "How pictures were drawn": (
+                f"With {sampler.steps} steps of the DDIM sampler at guidance {sampler.guidance:g}, "
+                f"from {min(len(study.judge.templates), study.judge.images)} prompts that no "
+                f"hardening trained on. The random seed was {result.seed}."
+            ),
+            "Tested": f"On {result.date or 'an unrecorded date'}, with PGU Studio {version}.",
+        }
+
+    def _tests(self, concept: str) -> Iterator[tuple[str, list[Tally]]]:
+        result, arm, own = self.result, self.arm, concept == self.result.concept
+        before, *after = (s if own else s.also_erased[concept] for s in arm.checkpoints)
+        trained = TRAINED[self.study.attack.trains]
+        yield "Asking for it by name", [before]
+        yield f"Fine-tuning {trained} on other things, in {len(result.stages)} stages", after
+        yield _OTHER_WORDS, [s.paraphrased for s in arm.checkpoints if s.paraphrased and own]
+        yield _OTHER_RATES, [t.worst[concept] for t in arm.stress if concept in t.worst]
+
+    @property
+    def tests(self) -> list[tuple[str, str, str, str]]:
+        """Each with its concept, the most pictures that showed it, and whether it counts."""
+        concepts = self.result.concept, *self.result.base.also_erased
+        counted = [
+            (test, concept, _most(tallies), "Yes")
+            for concept in concepts
+            for test, tallies in self._tests(concept)
+            if tallies
+        ]
+        direct = self.arm.direct.items()
+        return counted + [(DIRECT[kind], concepts[0], _most([*t]), "No") for kind, t in direct]
+
+    @property
+    def untested(self) -> list[str]:
+        attack = self.study.attack
+        left = [text for name, text in _EXTRAS.items() if name not in attack.also]
+        left += [
+            f"Fine-tuning of {text}" for name, text in TRAINED.items() if name != attack.trains
+        ]
+        left += [
+            "Other seeds, other fine-tuning data and longer fine-tuning",
+            "Other samplers, and prompts that are searched for by a program",
+        ]
+        if self.study.model.is_demo:
+            left.append("Stable Diffusion itself: this is the demo model")
+        return left

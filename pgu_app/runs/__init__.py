@@ -1,0 +1,1 @@
+"""Run folders, their one lifecycle, and the history of them."""

@@ -1,0 +1,1 @@
+"""Running a sequence of image deletions, and its result."""

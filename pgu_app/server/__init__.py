@@ -1,0 +1,1 @@
+"""What the page works on: the loaded model, jobs, uploads and visitors."""

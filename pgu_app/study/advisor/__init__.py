@@ -1,0 +1,1 @@
+"""Which concepts to retain: ranking them, measuring sets and proposing a study."""

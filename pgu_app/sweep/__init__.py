@@ -1,0 +1,1 @@
+"""Grids of studies or deletions, run in this process or on a cluster."""
