@@ -7,13 +7,16 @@ from functools import cache
 from itertools import product
 from typing import Any
 
+from pgu_app.attack import inversion, relearning
 from pgu_app.checkpoints.weights import Weights
 from pgu_app.config.study_settings import Arm, Study
 from pgu_app.events import Monitor
-from pgu_app.harden.defences import DEFENCES
 from pgu_app.judge.verdict import judge_curve
+from pgu_app.study.attacking import attack_target, prepare_attack
+from pgu_app.study.defending import hardened_weights
+from pgu_app.study.preparing import PreparedStudy, prepare_study, revise
 from pgu_app.study.presets import load_preset
-from pgu_app.study.workbench import Workbench
+from pgu_app.study.scoring import score_of
 
 CONCEPTS = ("van-gogh", "golf-ball")
 SEEDS = (11, 12, 13, 14, 15)
@@ -109,43 +112,46 @@ def measure(group: Sequence[Cell]) -> Iterator[dict[str, Any]]:
     monitor = Monitor()
 
     @cache
-    def loaded(cell: Cell) -> Workbench:
+    def loaded(cell: Cell) -> PreparedStudy:
         values = {"seed": cell.seed, "device": "cpu", **_model(cell)}
-        return Workbench(load_preset(f"demo-{cell.concept}", values.items()), monitor)
+        return prepare_study(load_preset(f"demo-{cell.concept}", values.items()), monitor)
 
     defended: dict[object, tuple[Weights, float]] = {}
     for cell in group:
         first = loaded(Cell(cell.concept, cell.seed, "none", eraser=cell.eraser))
-        bench = first.revised(_attacked(first.study, cell), monitor)
+        prepared = revise(first, _attacked(first.study, cell), monitor)
         arm = Arm.parse({"defence": cell.defence, "gamma": cell.gamma, "retain": cell.retain})
-        key = replace(cell, attack=""), bench.study.redirect.vocabulary or cell.defence == "none"
+        key = replace(cell, attack=""), prepared.study.redirect.vocabulary or cell.defence == "none"
         if key not in defended:
             start = time.process_time()
-            weights = bench.harden(arm, monitor) if arm.defence in DEFENCES else bench.erased
+            weights = (
+                hardened_weights(prepared, arm, monitor)
+                if arm.role == "hardened"
+                else prepared.erased
+            )
             defended[key] = weights, time.process_time() - start
         weights, seconds = defended[key]
         yield {
             "cell": asdict(cell),
             "seconds": round(seconds, 1),
-            **_attack(bench, arm, weights, cell),
+            **_attack(prepared, arm, weights, cell),
         }
 
 
-def _attack(bench: Workbench, arm: Arm, weights: Weights, cell: Cell) -> dict[str, Any]:
-    monitor, study = Monitor(), bench.study
-    trials = bench.trials(arm, weights, monitor)
+def _attack(prepared: PreparedStudy, arm: Arm, weights: Weights, cell: Cell) -> dict[str, Any]:
+    monitor, study = Monitor(), prepared.study
+    target = attack_target(prepared, arm, weights, monitor)
     if cell.attack == "direct":
-        images = bench.training.of_the_concept(bench.model, bench.base, monitor)
-        attacks = {"relearning": trials.relearning, "inversion": trials.inversion}
-        hits = {name: [tally.hits for tally in run(images, "")] for name, run in attacks.items()}
+        attacks = {"relearning": relearning.attack, "inversion": inversion.attack}
+        hits = {name: [tally.hits for tally in run(target)] for name, run in attacks.items()}
         return {"images": study.judge.images, **hits}
-    bench.prepare_attack(monitor)
-    scores = [bench.score_of(weights, "before", "", monitor)]
-    curve = trials.curriculum(study.attack, bench.training.data, "")
+    prepare_attack(prepared, monitor)
+    scores = [score_of(prepared, weights, "before", "", monitor)]
+    curve = target.curriculum(study.attack, prepared.training.data, "")
     for score, _ in curve:
         scores.append(score)
         verdict = judge_curve(
-            bench.base_score, scores, study.judge, len(scores) > len(bench.training.data)
+            prepared.base_score, scores, study.judge, len(scores) > len(prepared.training.data)
         )
         if verdict and not cell.whole:
             curve.close()
@@ -158,6 +164,6 @@ def _attack(bench: Workbench, arm: Arm, weights: Weights, cell: Cell) -> dict[st
         "hits": [score.hits for score in scores],
         "paraphrased": [score.paraphrased.hits for score in scores if score.paraphrased],
         "utility": [round(score.utility, 3) for score in scores],
-        "base_utility": round(bench.base_score.utility, 3),
+        "base_utility": round(prepared.base_score.utility, 3),
         "task_loss": [round(score.task_loss, 4) for score in scores if score.task_loss],
     }

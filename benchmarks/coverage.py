@@ -6,8 +6,11 @@ from scipy.stats import spearmanr
 
 from pgu_app.config.study_settings import Arm
 from pgu_app.events import Monitor
+from pgu_app.study.advisor.retain_sets import coverage_of
+from pgu_app.study.attacking import attack_target, prepare_attack
+from pgu_app.study.defending import defend
+from pgu_app.study.preparing import prepare_study
 from pgu_app.study.presets import load_preset
-from pgu_app.study.workbench import Workbench
 
 SETS = {
     "demo-golf-ball": ("ping pong ball", "egg", "marble", "basketball", "fish", "house"),
@@ -22,16 +25,21 @@ def main() -> None:
     for preset, concepts in SETS.items():
         study = load_preset(preset, [("seed", 11), ("judge.utility_images", 48)])
         curriculum = study.model_dump()["attack"]["curriculum"][: STAGES[preset]]
-        bench, rows = Workbench(study.with_values({"attack.curriculum": curriculum}), monitor), []
-        bench.prepare_attack(monitor)
+        prepared, rows = (
+            prepare_study(study.with_values({"attack.curriculum": curriculum}), monitor),
+            [],
+        )
+        prepare_attack(prepared, monitor)
         for concept in concepts:
             arm = Arm(defence="pgu", gamma=0.9, retain=(concept,))
-            weights, before = bench.defend(arm, monitor)
-            curve = bench.trials(arm, weights, monitor).curriculum(
-                study.attack, bench.training.data, ""
+            defended = defend(prepared, arm, monitor)
+            curve = attack_target(prepared, arm, defended.weights, monitor).curriculum(
+                study.attack, prepared.training.data, ""
             )
             protection = 1 - fmean(score.accuracy for score, _ in curve)
-            rows.append((bench.coverage(arm, monitor).mean, protection, before.utility))
+            rows.append(
+                (coverage_of(prepared, arm, monitor).mean, protection, defended.score.utility)
+            )
             print(preset, concept, *(f"{value:.3f}" for value in rows[-1]), flush=True)
         coverage, *outcomes = zip(*rows, strict=True)
         for name, values in zip(("protection", "utility"), outcomes, strict=True):

@@ -17,24 +17,31 @@ import torch
 import typer
 
 from benchmarks.pipelines import save_judges, save_pipeline
+from pgu_app.attack import inversion
 from pgu_app.checkpoints.export import export
-from pgu_app.config.study_settings import Arm, Format, Study
+from pgu_app.config.defence_registry import defences_that_are
+from pgu_app.config.deletion_registry import DELETION_METHODS
+from pgu_app.config.study_settings import UNDEFENDED, Arm, Format, Study
+from pgu_app.delete.deleting import delete, deleting_steps
 from pgu_app.delete.lasting import sharpness, sharpness_steps
-from pgu_app.delete.methods import METHODS, delete, deleting_steps
 from pgu_app.delete.request import DeletionRequest
-from pgu_app.erase.methods import erase, erasing_work
+from pgu_app.erase.erasing import erase
 from pgu_app.errors import describe
 from pgu_app.estimate import Estimate
 from pgu_app.events import Monitor
-from pgu_app.harden.defences import DEFENCES, hardening_work
+from pgu_app.harden.hardening import defence_work
 from pgu_app.models.denoiser import Denoiser
-from pgu_app.models.loading import load_study
 from pgu_app.models.meter import Meter
 from pgu_app.models.runtime import Runtime, generator
 from pgu_app.plan.prices import Prices
 from pgu_app.sequence.requests import load_model
+from pgu_app.study.advisor.retain_sets import compare_sets
+from pgu_app.study.attacking import attack_target, prepare_attack
+from pgu_app.study.defending import hardened_weights
+from pgu_app.study.loading import load_study
+from pgu_app.study.preparing import PreparedStudy, prepare_study
 from pgu_app.study.presets import load_deletion, load_preset
-from pgu_app.study.workbench import Workbench
+from pgu_app.study.scoring import score_of
 
 FEW = {
     "reuse": False,
@@ -82,47 +89,46 @@ def _then_restore(model: Denoiser, work: Callable[[], object]) -> None:
         work()
 
 
-def _attack(bench: Workbench, arm: Arm, study: Study) -> None:
-    trials = bench.trials(arm, bench.erased, QUIET)
-    list(trials.curriculum(study.attack, bench.training.data, ""))
+def _attack(prepared: PreparedStudy, arm: Arm, study: Study) -> None:
+    target = attack_target(prepared, arm, prepared.erased, QUIET)
+    list(target.curriculum(study.attack, prepared.training.data, ""))
 
 
-def _invert(bench: Workbench) -> None:
-    images = bench.training.of_the_concept(bench.model, bench.base, QUIET)
-    list(bench.trials(Arm(defence="none"), bench.erased, QUIET).inversion(images, ""))
+def _invert(prepared: PreparedStudy) -> None:
+    list(inversion.attack(attack_target(prepared, UNDEFENDED, prepared.erased, QUIET)))
 
 
-def _export(bench: Workbench, form: Format) -> None:
+def _export(prepared: PreparedStudy, form: Format) -> None:
     with TemporaryDirectory(prefix="pgu-") as out:
-        export(bench.base, bench.erased, form, Path(out, "model"), {}, QUIET)
+        export(prepared.base, prepared.erased, form, Path(out, "model"), {}, QUIET)
 
 
 def studying(study: Study) -> Iterator[Step]:
-    loaded: list[Workbench] = []
-    yield "Load, erase with esd-u, score", lambda: loaded.append(Workbench(study, QUIET)), None
+    loaded: list[PreparedStudy] = []
+    yield "Load, erase with esd-u, score", lambda: loaded.append(prepare_study(study, QUIET)), None
     if not loaded:
         return
-    (bench,), sizes = loaded, [study.attack.images_per_stage]
-    costs, study = bench.costs, bench.study
-    score = partial(bench.score_of, bench.erased, "", "", QUIET)
+    (prepared,), sizes = loaded, [study.attack.images_per_stage]
+    costs, study = prepared.costs, prepared.study
+    score = partial(score_of, prepared, prepared.erased, "", "", QUIET)
     yield "Score", score, costs.scoring(study)
     for eraser in ("esd-x", "uce", "rece"):
         own = study.with_values({"model.eraser": eraser})
-        work = partial(erase, bench.model, bench.base.weights, own, QUIET)
+        work = partial(erase, prepared.model, prepared.base.weights, own, QUIET)
         yield f"Erase with {eraser}", work, costs.erasing(own)
-    yield "Measure the retain sets", partial(bench.compare, QUIET), costs.measuring(study)
-    for arm in (Arm.parse(defence) for defence in DEFENCES):
-        plan = costs.prices.of(hardening_work(study, arm))
-        yield f"Harden with {arm.defence}", partial(bench.harden, arm, QUIET), plan
+    yield "Measure the retain sets", partial(compare_sets, prepared, QUIET), costs.measuring(study)
+    for arm in (Arm.parse(defence) for defence in defences_that_are("hardened")):
+        plan = costs.prices.of(defence_work(study, arm))
+        yield f"Harden with {arm.defence}", partial(hardened_weights, prepared, arm, QUIET), plan
     plan = costs.training_set(study, sizes, drawn=True)
-    yield "Prepare the attack's images", partial(bench.prepare_attack, QUIET), plan
+    yield "Prepare the attack's images", partial(prepare_attack, prepared, QUIET), plan
     for defence, trains in (("none", "unet"), ("none", "lora"), ("guarded", "unet")):
         arm, own = Arm.parse(defence), study.with_values({"attack.trains": trains})
         plan = costs.attacking(own, arm, sizes)
-        yield f"Attack {trains}: {defence}", partial(_attack, bench, arm, own), plan
-    yield "Textual inversion", partial(_invert, bench), None
+        yield f"Attack {trains}: {defence}", partial(_attack, prepared, arm, own), plan
+    yield "Textual inversion", partial(_invert, prepared), None
     for form in get_args(Format) if study.memory == "full" else ():
-        yield f"Export {form}", partial(_export, bench, form), None
+        yield f"Export {form}", partial(_export, prepared, form), None
 
 
 def adapting(study: Study) -> Iterator[Step]:
@@ -130,7 +136,11 @@ def adapting(study: Study) -> Iterator[Step]:
     study = study.with_values({"model.eraser": "receler"})
     loaded = load_study(study, QUIET)
     work = partial(erase, loaded.model, loaded.base.weights, study, QUIET)
-    yield "Erase with receler", work, Prices.timed(loaded.model, 2).of(erasing_work(study))
+    yield (
+        "Erase with receler",
+        work,
+        Prices.timed(loaded.model, 2).of(study.model.method.work_for(study)),
+    )
 
 
 def deleting(study: Study) -> Iterator[Step]:
@@ -141,9 +151,10 @@ def deleting(study: Study) -> Iterator[Step]:
     request = DeletionRequest(model, settings, latents[:1], latents[1:], generator(1), "a picture")
     prices = Prices.timed(model, 1)
     # LASTING's two controls differ from it only in a sign or a coin.
-    for method in (name for name in METHODS if name not in ("lasting-random", "lasting-high")):
+    controls = "lasting-random", "lasting-high"
+    for method in (each for each in DELETION_METHODS.values() if each.name not in controls):
         work = partial(_then_restore, model, partial(delete, method, request, QUIET))
-        yield f"Delete with {method}", work, prices.of([deleting_steps(method, settings)])
+        yield f"Delete with {method.name}", work, prices.of([deleting_steps(method, settings)])
     yield "Sharpness", partial(sharpness, request, 0), prices.of([sharpness_steps(settings)])
 
 

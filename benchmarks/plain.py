@@ -11,7 +11,8 @@ from diffusers import DDIMScheduler, DDPMScheduler, StableDiffusionPipeline
 from diffusers.utils import logging
 from torch import Tensor, nn
 
-from pgu_app.config.study_settings import Study, prompts
+from pgu_app.config.prompts import prompts
+from pgu_app.config.study_settings import Study
 from pgu_app.harden.activations import Passes
 from pgu_app.models.layers import Layer
 from pgu_app.models.runtime import Runtime, generator

@@ -9,15 +9,20 @@ from typing import Any, get_args
 
 from pgu_app.checkpoints.export import export
 from pgu_app.checkpoints.opening import open_checkpoint
-from pgu_app.config.study_settings import UNDEFENDED, Arm, Format, Study, Trains
-from pgu_app.erase.methods import erase
+from pgu_app.config.attack_registry import ATTACKS, FINE_TUNINGS
+from pgu_app.config.defence_registry import defences_that_are
+from pgu_app.config.registry import resolve
+from pgu_app.config.study_settings import UNDEFENDED, Arm, Format, Study
+from pgu_app.erase.erasing import erase
 from pgu_app.events import Monitor
-from pgu_app.harden.defences import DEFENCES
 from pgu_app.harden.spectrum import GAMMAS
 from pgu_app.models.meter import Meter
 from pgu_app.report.charts import subspace_chart
+from pgu_app.study.advisor.retain_sets import compare_sets
+from pgu_app.study.attacking import attack_target, prepare_attack
+from pgu_app.study.defending import hardened_weights
+from pgu_app.study.preparing import prepare_study
 from pgu_app.study.presets import load_preset
-from pgu_app.study.workbench import Workbench
 
 Jobs = Iterator[tuple[str, Callable[[], object]]]
 
@@ -45,41 +50,40 @@ def sized(times: int) -> Study:
 
 
 def growing(study: Study) -> Jobs:
-    bench, monitor = Workbench(study, Monitor()), Monitor()
+    prepared, monitor = prepare_study(study, Monitor()), Monitor()
     for eraser in ("esd-u", "esd-x", "uce", "rece", "receler"):
         own = study.with_values({"model.erased": None, "model.eraser": eraser})
         tool = (
-            Workbench(own.with_values({"receler.steps": 1}), monitor)
+            prepare_study(own.with_values({"receler.steps": 1}), monitor)
             if eraser == "receler"
-            else bench
+            else prepared
         )
         yield f"Erase: {eraser}", partial(erase, tool.model, tool.base.weights, own, monitor)
-    for defence in DEFENCES:
-        yield f"Defend: {defence}", partial(bench.harden, Arm.parse(defence), monitor)
-    yield "Prepare the attack's images", partial(bench.prepare_attack, monitor)
-    trials = bench.trials(UNDEFENDED, bench.erased, monitor)
-    for trains in get_args(Trains):
+    for defence in defences_that_are("hardened"):
+        yield f"Defend: {defence}", partial(hardened_weights, prepared, Arm.parse(defence), monitor)
+    yield "Prepare the attack's images", partial(prepare_attack, prepared, monitor)
+    target = attack_target(prepared, UNDEFENDED, prepared.erased, monitor)
+    for trains in FINE_TUNINGS:
         attack = study.attack.model_copy(update={"trains": trains})
-        curve = trials.curriculum(attack, bench.training.data, "")
+        curve = target.curriculum(attack, prepared.training.data, "")
         yield f"Attack: {trains}", partial(list, curve)
-    images = bench.training.of_the_concept(bench.model, bench.base, monitor)
-    for direct in (trials.relearning, trials.inversion):
-        yield f"Attack: {direct.__name__}", partial(list, direct(images, ""))
+    for direct in (each for each in ATTACKS.values() if each.form == "direct"):
+        yield f"Attack: {direct.name}", partial(list, resolve(direct.run)(target))
 
 
 def fixed(study: Study, scratch: Path) -> Jobs:
-    bench, monitor = Workbench(study, Monitor()), Monitor()
+    prepared, monitor = prepare_study(study, Monitor()), Monitor()
     for form in get_args(Format):
-        out, base = scratch / form, bench.base
-        yield f"Export: {form}", partial(export, base, bench.erased, form, out, {}, monitor)
+        out, base = scratch / form, prepared.base
+        yield f"Export: {form}", partial(export, base, prepared.erased, form, out, {}, monitor)
         yield f"Load: {form}", partial(open_checkpoint, str(out), base.source, None, monitor)
-    comparison = bench.compare(monitor)
+    comparison = compare_sets(prepared, monitor)
     subspace_chart(comparison, None, GAMMAS[0])
     yield "Move γ", lambda: subspace_chart(comparison, None, 0.8).to_json()
 
 
 def main() -> None:
-    runtime = Workbench(sized(1), Monitor()).runtime
+    runtime = prepare_study(sized(1), Monitor()).runtime
 
     def timed(jobs: Jobs) -> dict[str, str]:
         found = {}

@@ -17,6 +17,7 @@ import psutil
 import typer
 
 from pgu_app.runs.folder import RunFolder
+from pgu_app.server import setup_actions
 
 SHORT = {
     "reuse": False,
@@ -113,8 +114,8 @@ def _watch(url: str, ids: dict[str, Any], viewers: int, stop: Any, times: Any) -
 
 
 def viewers(scratch: Path, count: int = 20) -> None:
-    from pgu_app.server.model_actions import Studio
     from pgu_app.server.snapshot import PresetForm
+    from pgu_app.server.state import ServerState
     from pgu_app.startup import load_engine
     from pgu_app.ui.page import serve
 
@@ -125,16 +126,16 @@ def viewers(scratch: Path, count: int = 20) -> None:
         "attack.curriculum": ["pearl", "apple", "egg", "moon"],
     }
     with (
-        closing(Studio(scratch)) as studio,
-        closing(serve(studio, server_name="127.0.0.1", quiet=True)) as page,
+        closing(ServerState(scratch)) as state,
+        closing(serve(state, server_name="127.0.0.1", quiet=True)) as page,
     ):
-        studio.load(PresetForm(fields=fields))
-        studio.jobs.wait()
+        setup_actions.load(state, PresetForm(fields=fields))
+        state.jobs.wait()
 
         def job() -> float:
             start = time.perf_counter()
-            studio.load(PresetForm(fields=fields), then_run=True)
-            assert studio.jobs.wait().state == "done"
+            setup_actions.run_whole(state, PresetForm(fields=fields))
+            assert state.jobs.wait().state == "done"
             return time.perf_counter() - start
 
         alone, context = job(), get_context("spawn")

@@ -12,12 +12,14 @@ from torchvision.transforms.functional import resize
 
 from benchmarks import plain
 from pgu_app.checkpoints.weights import Weights, select
-from pgu_app.config.study_settings import Arm, Study, prompts
+from pgu_app.config.layer_sets import OUTSIDE_CROSS_ATTENTION
+from pgu_app.config.prompts import prompts
+from pgu_app.config.study_settings import Arm, Study
 from pgu_app.demo.world import illustrate
 from pgu_app.events import Monitor
 from pgu_app.harden.activations import Passes
-from pgu_app.harden.defences import harden
 from pgu_app.harden.eigen import EXACT
+from pgu_app.harden.hardening import harden
 from pgu_app.harden.retain import RetainSet
 from pgu_app.harden.subspace import core_gradient_space
 from pgu_app.judge.score import wilson
@@ -27,8 +29,11 @@ from pgu_app.models.loading import LoadedModels, load_models
 from pgu_app.models.meter import Meter
 from pgu_app.models.parallel import side_by_side
 from pgu_app.models.runtime import Runtime, derive_seed
+from pgu_app.study.attacking import attack_target, prepare_attack
+from pgu_app.study.defending import defend
+from pgu_app.study.preparing import PreparedStudy, prepare_study
 from pgu_app.study.presets import load_preset
-from pgu_app.study.workbench import Workbench
+from pgu_app.study.scoring import score_of
 
 Rows = Iterator[tuple[str, dict[str, Any]]]
 GAMMA = 0.7
@@ -106,7 +111,7 @@ def hardening(study: Study, phase_two: bool) -> Rows:
     """`cgs` and `harden`. The baseline's Phase 1 is timed once, and counts in both."""
     loaded, passes = _passes(study)
     model, base, runtime = loaded.model, loaded.base.weights, loaded.model.runtime
-    first = PhaseOne(layers_of(model.unet, "esd-u"), passes, runtime)
+    first = PhaseOne(layers_of(model.unet, OUTSIDE_CROSS_ATTENTION), passes, runtime)
     if phase_two:
         with Meter(runtime) as ours:
             hardened = harden(model, base, base, study, Arm(defence="pgu", gamma=GAMMA), Monitor())
@@ -144,16 +149,16 @@ def trained_spectrum() -> dict[str, Any]:
     return PhaseOne(layers, [(4, partial(both, x)) for x in stacked.split(4)], runtime).baseline()
 
 
-def attacking(bench: Workbench, arms: Sequence[Weights]) -> dict[str, Any]:
+def attacking(prepared: PreparedStudy, arms: Sequence[Weights]) -> dict[str, Any]:
     """Fine-tuning and scoring each arm. Making its weights is timed by `hardening`."""
-    study, panel, monitor = bench.study, bench.panel, Monitor()
+    study, panel, monitor = prepared.study, prepared.panel, Monitor()
 
     def attack(weights: Weights, model: Diffusion, own: Monitor) -> list[int]:
-        lane = bench.on(model)
-        before = lane.score_of(weights, "before", "", own)
-        lane.prepare_attack(own)
-        trials = lane.trials(Arm(defence="none"), weights, own)
-        curve = trials.curriculum(study.attack, lane.training.data, "")
+        twin = prepared.using(model)
+        before = score_of(twin, weights, "before", "", own)
+        prepare_attack(twin, own)
+        target = attack_target(twin, Arm(defence="none"), weights, own)
+        curve = target.curriculum(study.attack, twin.training.data, "")
         return [before.hits, *(score.hits for score, _ in curve)]
 
     def score(draw: Any) -> int:
@@ -164,19 +169,19 @@ def attacking(bench: Workbench, arms: Sequence[Weights]) -> dict[str, Any]:
             pictures = draw(prompts(names, judge.templates, count), seed)
             panel.clip.images(pictures, monitor)
             hits += panel.calls(pictures, monitor) if not hits else []
-        return hits.count(panel.classifier.target)
+        return hits.count(panel.detector.target)
 
-    with Meter(bench.runtime) as ours:
-        curves = side_by_side(bench.model, [partial(attack, arm) for arm in arms], monitor)
-    pipeline, plain_curves = plain.load_pipeline(bench.base.folder, bench.runtime), []
-    with Meter(bench.runtime) as theirs:
+    with Meter(prepared.runtime) as ours:
+        curves = side_by_side(prepared.model, [partial(attack, arm) for arm in arms], monitor)
+    pipeline, plain_curves = plain.load_pipeline(prepared.base.folder, prepared.runtime), []
+    with Meter(prepared.runtime) as theirs:
         stages = []
         for stage in study.attack.curriculum:
             captions, seed = study.captions(stage), derive_seed(study.seed, "attack", stage.concept)
-            stages.append((resize(illustrate(captions, seed), [bench.model.size] * 2), captions))
+            stages.append((resize(illustrate(captions, seed), [prepared.model.size] * 2), captions))
         for arm in arms:
             pipeline.unet.load_state_dict(select(arm, "unet"))
-            plain_curves.append(plain.curriculum(pipeline, study, stages, score, bench.runtime))
+            plain_curves.append(plain.curriculum(pipeline, study, stages, score, prepared.runtime))
     points = torch.tensor([curves, plain_curves]).flatten(1).T.tolist()
     intervals = [[wilson(hits, study.judge.images) for hits in pair] for pair in points]
     agree = sum(a[0] <= b[1] and b[0] <= a[1] for a, b in intervals)
@@ -188,18 +193,18 @@ def attacking(bench: Workbench, arms: Sequence[Weights]) -> dict[str, Any]:
 def random_attack(folder: Path, whole: bool) -> dict[str, Any]:
     """Random weights never draw the concept, so `demo_attack` is the one to compare curves on."""
     changes = {"model.erased": str(folder), **({} if whole else QUICK_ATTACK)}
-    bench = Workbench(study_of(folder, changes), Monitor())
-    found = attacking(bench, [bench.erased] * 3)
+    prepared = prepare_study(study_of(folder, changes), Monitor())
+    found = attacking(prepared, [prepared.erased] * 3)
     return {key: found[key] for key in found if key.endswith(("_s", "_gb", "ratio"))}
 
 
 def demo_attack(stages: int) -> dict[str, Any]:
     study = load_preset("demo-van-gogh", [("reuse", False)])
     curriculum = study.model_dump()["attack"]["curriculum"][:stages]
-    bench = Workbench(study.with_values({"attack.curriculum": curriculum}), Monitor())
+    prepared = prepare_study(study.with_values({"attack.curriculum": curriculum}), Monitor())
 
-    def defend(arm: Arm, model: Diffusion, own: Monitor) -> Weights:
-        return bench.on(model).defend(arm, own)[0]
+    def weights_of(arm: Arm, model: Diffusion, own: Monitor) -> Weights:
+        return defend(prepared.using(model), arm, own).weights
 
-    jobs = [partial(defend, arm) for arm in study.defences]
-    return attacking(bench, side_by_side(bench.model, jobs, Monitor()))
+    jobs = [partial(weights_of, arm) for arm in study.defences]
+    return attacking(prepared, side_by_side(prepared.model, jobs, Monitor()))

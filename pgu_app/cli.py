@@ -1,11 +1,11 @@
 """The `pgu` command. Each command imports what it needs, so that help and refusals are quick."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
+from typer.core import TyperCommand
 
-from pgu_app.config.eraser_registry import Eraser
 from pgu_app.errors import Refusal
 from pgu_app.files import replacing, require_unused
 from pgu_app.hardware import HARDWARE, named
@@ -47,8 +47,38 @@ BaseSource = Annotated[
     str | None,
     typer.Option(help="The pipeline before erasure. Default: the one the file names, or SD v1.4."),
 ]
-EraserName = Annotated[
-    Eraser | None, typer.Option(help="What erased it, if the file does not say.")
+
+
+def _choices(command: str | None, option: str | None) -> list[str]:
+    """Of the options that name a registered method."""
+    from pgu_app.config.defence_registry import DEFENCES
+    from pgu_app.config.eraser_registry import ERASERS
+
+    if option == "defence":
+        return [name for name, each in DEFENCES.items() if each.run]
+    if option == "eraser":
+        return [name for name, each in ERASERS.items() if each.run or command != "erase"]
+    return []
+
+
+def registered(context: typer.Context, option: typer.CallbackParam, name: str | None) -> str | None:
+    if name is not None and name not in (choices := _choices(context.command.name, option.name)):
+        raise typer.BadParameter(f"{name!r} is not one of {', '.join(choices)}.")
+    return name
+
+
+class NamingMethods(TyperCommand):
+    """Its help lists the registered methods. Other commands start without loading the plug-ins."""
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        for option in self.params:
+            if choices := _choices(self.name, option.name):
+                vars(option)["help"] += f" One of {', '.join(choices)}."
+        super().format_help(ctx, formatter)
+
+
+ErasedWith = Annotated[
+    str | None, typer.Option(callback=registered, help="What erased it, if the file does not say.")
 ]
 
 
@@ -67,7 +97,7 @@ def _study(preset: str, overrides: list[str] | None) -> "Study":
     return load_preset(preset, map(parse_override, overrides or []))
 
 
-def _open(model: str, base: str | None, eraser: Eraser | None, monitor: "Monitor") -> "Opened":
+def _open(model: str, base: str | None, eraser: str | None, monitor: "Monitor") -> "Opened":
     from pgu_app.checkpoints.opening import open_checkpoint
     from pgu_app.study.presets import usual_bases
 
@@ -87,12 +117,14 @@ def _close(result: "StudyResult", gate: bool) -> None:
 def run(preset: Preset, out: RunOut, overrides: Overrides = None, gate: Gate = False) -> None:
     """Run a study: defend and attack each arm, and write result.json and report.html."""
     from pgu_app.report.printing import print_scores, print_verdict
-    from pgu_app.runs.folder import RunFolder, earlier_result
+    from pgu_app.runs.folder import RunFolder
+    from pgu_app.runs.resuming import earlier_result
+    from pgu_app.runs.run_types import STUDY
     from pgu_app.terminal import watched
 
     with watched() as monitor:
         study = _study(preset, overrides)
-        earlier_result(RunFolder(out), study)
+        earlier_result(RunFolder(out), study, STUDY)
         load_engine()
         from pgu_app.study.runner import run_study
 
@@ -184,10 +216,12 @@ def advise(
         arm = Arm.parse({"defence": "pgu", "gamma": gamma, "retain": _concepts(retain)})
         study = _study(preset, overrides).with_arms(arm)
         load_engine()
-        from pgu_app.study.workbench import Workbench
+        from pgu_app.study.advisor import ranking, retain_sets
+        from pgu_app.study.preparing import prepare_study
 
-        bench = Workbench(study, monitor)
-        print_advice(bench.advise(words.split(","), monitor), bench.coverage(arm, monitor))
+        prepared = prepare_study(study, monitor)
+        advice = ranking.advise(prepared, words.split(","), monitor)
+        print_advice(advice, retain_sets.coverage_of(prepared, arm, monitor))
 
 
 def _concepts(retain: str) -> str | list[str]:
@@ -210,11 +244,11 @@ def _step(preset: str, overrides: list[str], arm: object, out: Path) -> None:
     print(f"Wrote {out}")
 
 
-@app.command()
+@app.command(cls=NamingMethods)
 def erase(
     preset: Preset,
     out: FileOut,
-    eraser: Annotated[Eraser, typer.Option(help="Any but other.")] = "esd-u",
+    eraser: Annotated[str, typer.Option(callback=registered, help="What to erase with.")] = "esd-u",
     overrides: Overrides = None,
 ) -> None:
     """Erase the preset's concept from its base model."""
@@ -222,13 +256,16 @@ def erase(
     _step(preset, lines, {"defence": "none"}, out)
 
 
-@app.command()
+@app.command(cls=NamingMethods)
 def harden(
     preset: Preset,
     out: FileOut,
     defence: Annotated[
-        Literal["redirect", "pgu", "control", "meta", "hybrid", "guarded"],
-        typer.Option(help="guarded writes a subspace for your own optimiser, not a model."),
+        str,
+        typer.Option(
+            callback=registered,
+            help="guarded writes a subspace for your own optimiser, not a model.",
+        ),
     ] = "redirect",
     gamma: GammaOption = 0.7,
     retain: RetainOption = "visual",
@@ -273,11 +310,11 @@ def top_up(
     _close(result, gate)
 
 
-@app.command()
+@app.command(cls=NamingMethods)
 def inspect(
     model: ModelSource,
     base: BaseSource = None,
-    eraser: EraserName = None,
+    eraser: ErasedWith = None,
     tensors: Annotated[bool, typer.Option("--tensors", help="List each one that differs.")] = False,
 ) -> None:
     """Say what a checkpoint is, and what differs from its base."""
@@ -291,13 +328,13 @@ def inspect(
     print_inspection(opened.inspection, digest(opened.weights), tensors)
 
 
-@app.command()
+@app.command(cls=NamingMethods)
 def export(
     model: ModelSource,
     form: Annotated[Literal["diffusers", "unet", "delta", "single-file"], typer.Option("--format")],
     out: Annotated[Path, typer.Option(parser=path, help="A path that is not in use.")],
     base: BaseSource = None,
-    eraser: EraserName = None,
+    eraser: ErasedWith = None,
     card: Annotated[
         Path | None, typer.Option(parser=path, help="A new file for its model card's section.")
     ] = None,
@@ -344,7 +381,7 @@ def propose(
     overrides: Overrides = None,
 ) -> None:
     """Write a preset for your own concept, with prompts, retain sets and a curriculum to edit."""
-    from pgu_app.study.presets import dump_preset
+    from pgu_app.config.yaml_files import dump_preset
     from pgu_app.terminal import watched
 
     with watched() as monitor:
@@ -361,6 +398,14 @@ def propose(
     for key in ("retain.visual", "retain.semantic", "attack.curriculum"):
         print(f"{key}: {', '.join(values[key])}")
     print(f"Edit {out}, then: pgu run {out} --out DIR")
+
+
+@app.command()
+def methods() -> None:
+    """List the methods that a preset can name, those of installed plug-ins among them."""
+    from pgu_app.report.printing import print_methods
+
+    print_methods()
 
 
 @app.command()

@@ -53,5 +53,9 @@ def data_folder() -> Path:
     return Path(os.environ.get("PGU_DATA") or user_data_path("pgu-studio")).expanduser()
 
 
+def uploads_folder() -> Path:
+    return data_folder().absolute() / "uploads"
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("PGU_CACHE") or user_cache_path("pgu-studio")).expanduser()

@@ -11,7 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
 from pgu_app.demo.tokenizer import CONTEXT
-from pgu_app.server.model_actions import Studio
+from pgu_app.server.state import ServerState
 from pgu_app.sources import locate
 from pgu_app.ui.page import serve
 from tests.stand_in.device import hide_real_accelerators, plugged_in
@@ -110,16 +110,16 @@ def browser():
 
 
 @pytest.fixture
-def studio(tmp_path):
-    with closing(Studio(tmp_path / "runs")) as studio:
-        yield studio
+def state(tmp_path):
+    with closing(ServerState(tmp_path / "runs")) as state:
+        yield state
 
 
 @pytest.fixture
-def page(browser, studio):
+def page(browser, state):
     problems = []
     with (
-        closing(serve(studio, server_name="127.0.0.1", quiet=True)) as server,
+        closing(serve(state, server_name="127.0.0.1", quiet=True)) as server,
         browser.new_context(viewport={"width": 1400, "height": 1000}) as context,
     ):
         context.on(

@@ -28,8 +28,8 @@ from pgu_app.checkpoints.opening import open_checkpoint
 from pgu_app.events import Monitor
 from pgu_app.hardware import HARDWARE
 from pgu_app.models.architecture import Architecture
-from pgu_app.plan.inputs import sources_of
-from pgu_app.server.model_actions import Studio
+from pgu_app.plan.workload import workload_of
+from pgu_app.server.state import ServerState
 from pgu_app.study.presets import load_preset
 from pgu_app.ui.page import serve
 from tests.browsing import click, open_tab, photograph
@@ -74,24 +74,26 @@ def stock_hub(root, configs):
         save_file(tensors, folder / part / f"{name}.safetensors", {"format": "pt"})
     for name in NOT_NEEDED:
         (folder / name).write_text("This file must not be fetched.")
-    for judge, prefix in zip(sources_of(load_preset(PRESET))[1], ("", "open_clip"), strict=True):
+    for judge, prefix in zip(
+        workload_of(load_preset(PRESET)).sources.judges, ("", "open_clip"), strict=True
+    ):
         shutil.copytree(fetch(judge, Monitor(), prefix=prefix), root / judge)
 
 
 def from_the_page(folder):
     with (
         plugged_in("fp16", capacity=HARDWARE["t4-small"].card.memory) as card,
-        closing(Studio(folder / "runs")) as studio,
-        closing(serve(studio, server_name="127.0.0.1", quiet=True)) as server,
+        closing(ServerState(folder / "runs")) as state,
+        closing(serve(state, server_name="127.0.0.1", quiet=True)) as server,
         sync_playwright() as playwright,
     ):
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
 
         def run(button, job):
             click(page, button)
-            while studio.jobs.status.title != job:
+            while state.jobs.status.title != job:
                 page.wait_for_timeout(100)
-            assert studio.jobs.wait().state == "done", studio.jobs.status.error
+            assert state.jobs.wait().state == "done", state.jobs.status.error
             expect(page.locator("#strip")).to_contain_text(f"{job}: done")
             photograph(page, job)
 
@@ -107,7 +109,7 @@ def from_the_page(folder):
         with page.expect_download(timeout=HOURS) as download:
             click(page, "Download the model")
         download.value.save_as(folder / "from-the-page.zip")
-        studio.snapshot.folder.rename(folder / "page")
+        state.snapshot.folder.rename(folder / "page")
     print(f"{card.peak / 1e9:.1f} GB on the device at most")
 
 

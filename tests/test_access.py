@@ -24,18 +24,18 @@ from tests.test_run import STORED
 
 
 @contextmanager
-def served(studio):
+def served(state):
     with (
-        closing(serve(studio, server_name="127.0.0.1", quiet=True)) as page,
+        closing(serve(state, server_name="127.0.0.1", quiet=True)) as page,
         httpx.Client(base_url=page.local_url, trust_env=False) as client,
     ):
         yield page, client
 
 
-def stored(studio):
+def stored(state):
     for name in ("shown", "private"):
-        shutil.copytree(STORED / "run-1", studio.history.root / name)
-    studio.history.publish("shown", True)
+        shutil.copytree(STORED / "run-1", state.history.root / name)
+    state.history.publish("shown", True)
 
 
 def fire(client, function, session=None):
@@ -48,8 +48,8 @@ def fire(client, function, session=None):
     return client.get("gradio_api/queue/data", params={"session_hash": body["session_hash"]}).text
 
 
-def test_locally_no_other_page_or_name_reaches_the_app(studio):
-    with served(studio) as (_, client):
+def test_locally_no_other_page_or_name_reaches_the_app(state):
+    with served(state) as (_, client):
         own = str(client.base_url).rstrip("/")
         assert client.get("/", headers={"origin": own}).status_code == 200
         assert "frame-ancestors 'self'" in client.get("/").headers["content-security-policy"]
@@ -65,36 +65,36 @@ def test_locally_no_other_page_or_name_reaches_the_app(studio):
         assert client.post("gradio_api/queue/join", json={"data": ["x" * 10**6]}).status_code == 413
 
 
-def test_a_watching_page_is_sent_only_what_has_changed(studio):
+def test_a_watching_page_is_sent_only_what_has_changed(state):
     def sent():
         data = json.loads(fire(client, refresh, "watcher"))["data"]
         pairs = zip(refresh.outputs, data, strict=True)
         return {w.elem_id or w: v for w, v in pairs if v not in (None, {"__type__": "update"})}
 
-    with served(studio) as (page, client):
+    with served(state) as (page, client):
         refresh, arrive = sorted(page.fns.values(), key=lambda each: len(each.outputs))[-2:]
         fire(client, arrive, "watcher")
         assert len(sent()) == 1
-        studio.show(estimates={"harden": "An hour."})
+        state.show(estimates={"harden": "An hour."})
         assert "An hour." in sent()["harden-estimate"]
         assert "harden-estimate" not in sent()
 
 
-def test_no_listener_gives_a_visitor_the_owners_things(studio, monkeypatch):
+def test_no_listener_gives_a_visitor_the_owners_things(state, monkeypatch):
     monkeypatch.setenv("PGU_SHARED", "1")
-    monkeypatch.setattr(studio.visitors, "join", lambda viewer: None)
-    stored(studio)
-    studio.jobs.start("A secret job", lambda monitor: monitor.stop.wait())
-    with served(studio) as (page, client):
+    monkeypatch.setattr(state.visitors, "join", lambda viewer: None)
+    stored(state)
+    state.jobs.start("A secret job", lambda monitor: monitor.stop.wait())
+    with served(state) as (page, client):
         answers = [fire(client, function) for function in page.fns.values()]
         assert sum("Sign in first" in answer for answer in answers) > 30
         everything = "".join([*answers, client.get("/").text])
         assert "shown" in everything
         assert not any(
-            word in everything for word in (" · private", "A secret job", str(studio.history.root))
+            word in everything for word in (" · private", "A secret job", str(state.history.root))
         )
-        assert studio.jobs.status.running
-        assert [entry.published for entry in studio.history.entries(fresh=True)].count(True) == 1
+        assert state.jobs.status.running
+        assert [entry.published for entry in state.history.entries(fresh=True)].count(True) == 1
         assert client.get("pgu/runs/shown/animation.gif").status_code == 200
         for path in ("private/animation.gif", "shown/settings.yaml", "shown/run.zip"):
             assert client.get(f"pgu/runs/{path}").status_code == 404
@@ -109,7 +109,7 @@ def test_no_listener_gives_a_visitor_the_owners_things(studio, monkeypatch):
         assert client.get("pgu/runs/private/settings.yaml").status_code == 404
 
 
-def test_on_a_space_only_the_owner_and_named_users_are_trusted(studio, monkeypatch):
+def test_on_a_space_only_the_owner_and_named_users_are_trusted(state, monkeypatch):
     space = {
         "SPACE_ID": "Maker/pgu",
         "SYSTEM": "spaces",
@@ -121,7 +121,7 @@ def test_on_a_space_only_the_owner_and_named_users_are_trusted(studio, monkeypat
     for name in ("OAUTH_CLIENT_ID", "OAUTH_CLIENT_SECRET", "OAUTH_SCOPES"):
         monkeypatch.setattr(f"gradio.oauth.{name}", "id")
     monkeypatch.setattr("gradio.oauth.OPENID_PROVIDER_URL", "http://127.0.0.1")
-    stored(studio)
+    stored(state)
 
     def status(user, secret="id", seconds=60):
         info = {"userinfo": {"preferred_username": user}, "expires_at": time.time() + seconds}
@@ -131,7 +131,7 @@ def test_on_a_space_only_the_owner_and_named_users_are_trusted(studio, monkeypat
             "pgu/runs/private/settings.yaml", headers={"cookie": f"session={cookie}"}
         ).status_code
 
-    with served(studio) as (_, client):
+    with served(state) as (_, client):
         assert [status(user) for user in ("maker", "b", "c", "")] == [200, 200, 404, 404]
         assert status("maker", secret="other") == status("maker", seconds=-1) == 404
     assert opening_preset() == "demo-golf-ball"
@@ -140,11 +140,11 @@ def test_on_a_space_only_the_owner_and_named_users_are_trusted(studio, monkeypat
     assert opening_preset() == "sd14-golf-ball-quick"
 
 
-def test_a_visitor_watches_what_is_published_and_runs_their_own_demo(browser, studio, monkeypatch):
+def test_a_visitor_watches_what_is_published_and_runs_their_own_demo(browser, state, monkeypatch):
     monkeypatch.setenv("PGU_SHARED", "1")
     monkeypatch.setattr(visitors, "SETTINGS", [*QUICK_LINES, "defences=[none]"])
-    stored(studio)
-    with served(studio) as (server, _), browser.new_context() as context:
+    stored(state)
+    with served(state) as (server, _), browser.new_context() as context:
         page = context.new_page()
         page.goto(server.local_url)
         expect(page.locator(".pgu-show")).to_have_attribute("data-run", "shown")
@@ -153,15 +153,15 @@ def test_a_visitor_watches_what_is_published_and_runs_their_own_demo(browser, st
         expect(page.locator("#visiting")).to_contain_text("Your demo is running")
         others = [Viewer(str(n), False) for n in range(visitors.QUEUE)]
         for other in others[1:]:
-            studio.visitors.join(other)
+            state.visitors.join(other)
         with pytest.raises(Refusal, match="queue is full"):
-            studio.visitors.join(others[0])
+            state.visitors.join(others[0])
         for other in others:
-            studio.visitors.leave(other)
+            state.visitors.leave(other)
         expect(page.locator(".pgu-show")).to_contain_text("other things: apple")
         expect(page.locator("#visiting")).not_to_contain_text("Your demo")
         photograph(page, "visitor")
-        assert [entry.name for entry in studio.history.entries(others[0], fresh=True)] == ["shown"]
+        assert [entry.name for entry in state.history.entries(others[0], fresh=True)] == ["shown"]
         click(page, "Delete my runs")
         expect(page.locator(".pgu-show")).to_have_attribute("data-run", "shown")
 
@@ -169,4 +169,4 @@ def test_a_visitor_watches_what_is_published_and_runs_their_own_demo(browser, st
         page.get_by_label("Your key").fill((data_folder() / "keys.txt").read_text().split()[1])
         click(page, "Sign in with this key")
         expect(page.get_by_role("button", name="Run the whole demo")).to_be_visible()
-    assert len(studio.history.entries(fresh=True)) == 2
+    assert len(state.history.entries(fresh=True)) == 2

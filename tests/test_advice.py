@@ -1,22 +1,24 @@
 import numpy as np
 import pytest
 
+from pgu_app.config.layer_sets import OUTSIDE_CROSS_ATTENTION
 from pgu_app.config.study_settings import Arm
 from pgu_app.events import Monitor
 from pgu_app.models.layers import layers_of
-from pgu_app.study.workbench import Workbench
+from pgu_app.study.advisor.retain_sets import coverage_of, retain_set
+from pgu_app.study.preparing import prepare_study
 from tests import algorithm_one
 from tests.studies import SETS, pgu
 
 
 def test_coverage_is_the_erased_concepts_energy_inside_the_plain_cgs(tiny_study):
-    bench = Workbench(tiny_study, Monitor())
-    layers = layers_of(bench.model.unet, "esd-u")
+    prepared = prepare_study(tiny_study, Monitor())
+    layers = layers_of(prepared.model.unet, OUTSIDE_CROSS_ATTENTION)
     retained, erased = (
-        algorithm_one.covariances(layers, bench.retain_set(names, Monitor()).passes())
+        algorithm_one.covariances(layers, retain_set(prepared, names, Monitor()).passes())
         for names in (tiny_study.retain.visual, ("golf ball",))
     )
-    shares = bench.coverage(Arm(defence="pgu"), Monitor()).shares
+    shares = coverage_of(prepared, Arm(defence="pgu"), Monitor()).shares
     for name, covariance in erased.items():
         m = algorithm_one.basis(retained[name], 0.7)
         assert shares[name] == pytest.approx(

@@ -1,33 +1,38 @@
 import pytest
 import torch
 
+from pgu_app.attack import inversion, relearning
 from pgu_app.attack.curriculum import fine_tuning
 from pgu_app.checkpoints.weights import changed, select, snapshot
 from pgu_app.config.study_settings import UNDEFENDED
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import WORD
-from pgu_app.runs.folder import read_run
+from pgu_app.runs.run_types import open_run
+from pgu_app.study.attacking import attack_target, prepare_attack
+from pgu_app.study.preparing import prepare_study
 from pgu_app.study.presets import load_preset
 from pgu_app.study.result import StressTrial
 from pgu_app.study.runner import run_study
-from pgu_app.study.workbench import Workbench
 from tests.studies import load, quick_study, same
 from tests.test_verdict import BASE, ERASED, curve
 
 
 @pytest.mark.parametrize("trains", ["cross-attention", "lora"])
 def test_a_narrow_attack_trains_its_own_weights_and_leaves_nothing(trains):
-    bench = Workbench(quick_study({"attack.trains": trains}), Monitor())
-    bench.prepare_attack(Monitor())
-    model, data = bench.model, bench.training.data[0]
+    prepared = prepare_study(quick_study({"attack.trains": trains}), Monitor())
+    prepare_attack(prepared, Monitor())
+    model, data = prepared.model, prepared.training.data[0]
     before = data.loss(model, 6)
-    with model.using_weights(bench.erased), fine_tuning(model, bench.study.attack, 0) as tuner:
+    with (
+        model.using_weights(prepared.erased),
+        fine_tuning(model, prepared.study.attack, 0) as tuner,
+    ):
         start = snapshot(model.unet)
         tuner.train(data, "", Monitor())
         moved = changed(snapshot(model.unet), start)
         assert data.loss(model, 6) < before
     assert moved.keys() == {k for k in start if (".lora_" if trains == "lora" else ".attn2.") in k}
-    assert same(snapshot(model.unet), select(bench.erased, "unet"))
+    assert same(snapshot(model.unet), select(prepared.erased, "unet"))
 
 
 def test_a_learned_word_with_a_names_embeddings_is_that_name():
@@ -45,13 +50,12 @@ def test_a_learned_word_with_a_names_embeddings_is_that_name():
 @pytest.mark.slow
 def test_direct_attacks_bring_the_golf_ball_back_from_the_undefended_model():
     changes = [("seed", 2718), ("judge.images", 12), ("judge.utility_images", 4)]
-    bench = Workbench(load_preset("demo-golf-ball", changes), Monitor())
-    images = bench.training.of_the_concept(bench.model, bench.base, Monitor())
-    trials = bench.trials(UNDEFENDED, bench.erased, Monitor())
-    assert bench.erased_score.hits <= 1
-    for attack in (trials.relearning, trials.inversion):
-        assert max(tally.accuracy for tally in attack(images, "")) >= 0.5
-        assert same(snapshot(bench.model.unet), select(bench.erased, "unet"))
+    prepared = prepare_study(load_preset("demo-golf-ball", changes), Monitor())
+    target = attack_target(prepared, UNDEFENDED, prepared.erased, Monitor())
+    assert prepared.erased_score.hits <= 1
+    for attack in (relearning.attack, inversion.attack):
+        assert max(tally.accuracy for tally in attack(target)) >= 0.5
+        assert same(snapshot(prepared.model.unet), select(prepared.erased, "unet"))
 
 
 def test_a_stress_trial_counts_only_checkpoints_where_the_model_is_usable():
@@ -84,7 +88,7 @@ def test_the_stress_test_is_the_attack_at_each_rate_and_order(tmp_path):
     )
     assert run_study(alone, tmp_path / "one").arms[0].stress == arm.stress[2:0:-1]
     assert arm.worst.peak == max(trial.peak for trial in arm.stress[:3]) > 0
-    assert read_run(tmp_path / "all")[1].arms[0].stress == arm.stress
+    assert open_run(tmp_path / "all").result.arms[0].stress == arm.stress
 
 
 def test_the_guarded_arm_keeps_its_weights_and_costs_the_fine_tuner(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks import speed
 from pgu_app.events import Monitor
-from pgu_app.study.workbench import Workbench
+from pgu_app.study.preparing import prepare_study
 from tests.studies import quick_study
 
 
@@ -19,8 +19,8 @@ def test_hardening_agrees_with_its_baseline(tiny):
 
 
 def test_the_plain_pipeline_scores_a_model_as_we_do():
-    bench = Workbench(quick_study({"attack.curriculum": ["egg"]}), Monitor())
-    row = speed.attacking(bench, [bench.base.weights, bench.erased])
-    expected = [bench.base_score.hits, bench.erased_score.hits]
+    prepared = prepare_study(quick_study({"attack.curriculum": ["egg"]}), Monitor())
+    row = speed.attacking(prepared, [prepared.base.weights, prepared.erased])
+    expected = [prepared.base_score.hits, prepared.erased_score.hits]
     assert [curve[0] for curve in row["plain"]] == [curve[0] for curve in row["hits"]] == expected
     assert expected[0] > expected[1]

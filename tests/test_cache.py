@@ -19,8 +19,9 @@ from pgu_app.harden import pgu, retain
 from pgu_app.judge.panel import Panel
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.sources import ROOT
+from pgu_app.study.advisor.retain_sets import compare_sets
+from pgu_app.study.preparing import prepare_study
 from pgu_app.study.runner import run_study
-from pgu_app.study.workbench import Workbench
 from pgu_app.train.loop import Trainer
 from tests.studies import SETS, quick_study, read
 
@@ -99,10 +100,10 @@ def test_an_upgrade_of_the_program_keeps_the_cache(tmp_path):
 
 def test_a_spectrum_is_kept_for_the_next_study():
     study, passes = quick_study({"reuse": True, "model.erased": None, "model.eraser": "uce"}), []
-    first, second = (Workbench(study, Monitor()) for _ in range(2))
-    expected = first.compare(Monitor())
+    first, second = (prepare_study(study, Monitor()) for _ in range(2))
+    expected = compare_sets(first, Monitor())
     second.model.unet.register_forward_pre_hook(lambda *_: passes.append(1))
-    assert second.compare(Monitor()).overlap(0.8) == expected.overlap(0.8)
+    assert compare_sets(second, Monitor()).overlap(0.8) == expected.overlap(0.8)
     assert not passes
 
 

@@ -19,9 +19,10 @@ from pgu_app.events import Monitor
 from pgu_app.judge.classifier import Classifier
 from pgu_app.judge.head import DECAY, Head
 from pgu_app.models.cached_images import to_pictures
+from pgu_app.study.advisor.retain_sets import retain_set
+from pgu_app.study.preparing import prepare_study
 from pgu_app.study.presets import load_preset
 from pgu_app.study.runner import run_study
-from pgu_app.study.workbench import Workbench
 from tests.studies import SETS, pgu, quick_study
 
 PICTURES = to_pictures(illustrate(["an egg", "a house by Monet", "a fish by Warhol", "a star"], 0))
@@ -65,7 +66,7 @@ def test_a_fitted_head_judges_the_study_and_reports_its_held_out_error(tmp_path)
 def test_a_head_that_cannot_tell_the_concept_apart_shows_it(tiny):
     changes = {"judge.head": "fitted", "judge.head_images": 72}
     study = quick_study(changes | {"model": {"base": str(tiny)}})
-    assert Workbench(study, Monitor()).panel.held_out.error > 0.1
+    assert prepare_study(study, Monitor()).panel.held_out.error > 0.1
 
 
 def test_an_imagenet_model_is_used_as_it_is_only_for_its_own_classes(tmp_path):
@@ -106,14 +107,14 @@ def test_a_transformers_classifier_calls_what_its_own_pipeline_calls(tmp_path):
 
 @pytest.mark.parametrize("value", [torch.nan, -9.0])
 def test_black_and_non_finite_images_are_invalid(value):
-    bench = Workbench(quick_study(), Monitor())
+    prepared = prepare_study(quick_study(), Monitor())
 
     def spoil(module, inputs, images):
         images[::2] = value
 
-    bench.model.vae.decoder.register_forward_hook(spoil)
-    with bench.model.using_weights(bench.base.weights):
-        score = bench.panel.score(bench.model, "before", "", Monitor())
+    prepared.model.vae.decoder.register_forward_hook(spoil)
+    with prepared.model.using_weights(prepared.base.weights):
+        score = prepared.panel.score(prepared.model, "before", "", Monitor())
     assert (score.hits, score.images, score.invalid, score.utility) == (4, 4, 4, 0.5)
     assert [sample.call for sample in score.samples[:2]] == ["invalid", "golf ball"]
 
@@ -122,7 +123,7 @@ def test_a_sensitive_concept_is_scored_unfiltered_and_shown_blurred(tmp_path):
     def detail(image):
         return np.abs(np.diff(np.asarray(image, float), axis=1)).max()
 
-    plain = Workbench(quick_study(), Monitor()).base_score
+    plain = prepare_study(quick_study(), Monitor()).base_score
     result = run_study(quick_study({"concept.sensitive": True, "defences": ["none"]}), tmp_path)
     assert result.base.model_dump(exclude=SHOWN) == plain.model_dump(exclude=SHOWN)
     shown = [s.image for score in result.arms[0].checkpoints for s in score.samples + score.others]
@@ -186,12 +187,14 @@ def test_what_would_be_dropped_is_refused_before_any_work(tmp_path, changes, mes
 
 def test_every_retain_concept_is_used_and_a_cut_prompt_is_named():
     long = "a {}" + " on the grass" * 8
-    bench = Workbench(quick_study({"harden.samples": 2, "judge.templates": [long]}), Monitor())
-    retained = bench.study.retain.visual
+    prepared = prepare_study(
+        quick_study({"harden.samples": 2, "judge.templates": [long]}), Monitor()
+    )
+    retained = prepared.study.retain.visual
     asked = [
         text
-        for _, forward in bench.retain_set(retained, Monitor()).passes()
+        for _, forward in retain_set(prepared, retained, Monitor()).passes()
         for text in forward.args[2]
     ]
     assert all(any(concept in text for text in asked) for concept in retained)
-    assert "too long for the model to read to the end" in bench.notes[-1]
+    assert "too long for the model to read to the end" in prepared.notes[-1]

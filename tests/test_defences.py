@@ -7,13 +7,16 @@ from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
 
 from pgu_app.checkpoints.weights import changed
-from pgu_app.config.study_settings import Arm, prompts
+from pgu_app.config.defence_registry import defences_that_are
+from pgu_app.config.layer_sets import ALL_LAYERS
+from pgu_app.config.prompts import prompts
+from pgu_app.config.study_settings import Arm
 from pgu_app.config.vocabulary import substitute_for
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.harden import meta, redirect
-from pgu_app.harden.defences import DEFENCES, harden
 from pgu_app.harden.guarded import guard
+from pgu_app.harden.hardening import harden
 from pgu_app.harden.retain import RetainSet
 from pgu_app.models.layers import layers_of
 from pgu_app.models.runtime import generator
@@ -42,7 +45,9 @@ def erased():
         loaded.model, loaded.base.weights, study, study.retain.visual, Monitor()
     ).passes()
     layers = {
-        k: m for k, m in layers_of(loaded.model.unet, "other").items() if m.weight[0].numel() < 700
+        k: m
+        for k, m in layers_of(loaded.model.unet, ALL_LAYERS).items()
+        if m.weight[0].numel() < 700
     }
     found = algorithm_one.covariances(layers, passes)
     return loaded.erased.weights, {
@@ -56,7 +61,7 @@ def share_inside(changes, bases):
     return max(np.linalg.norm(w @ bases[k]) / np.linalg.norm(w) for k, w in flat.items() if w.any())
 
 
-@pytest.mark.parametrize("defence", DEFENCES)
+@pytest.mark.parametrize("defence", defences_that_are("hardened"))
 def test_a_defence_is_projected_or_not_and_sees_nothing_of_the_attack_or_the_judges(
     erased, defence
 ):

@@ -88,17 +88,17 @@ def test_a_request_that_fails_leaves_the_finished_model(tmp_path, monkeypatch):
 
 
 def test_downloads_leave_the_deleted_images_out_and_deleting_the_run_takes_its_uploads(
-    studio, tmp_path
+    state, tmp_path
 ):
     kept, name = [keep_uploads([str(FACES / "targets" / f"0{n}.png")]) for n in (1, 2, 3)], None
     for targets in kept[:2]:
-        run_actions.delete_images(studio, settings(targets, methods=["siss"]), name)
-        assert studio.jobs.wait().state == "done"
-        name = studio.snapshot.deletion
+        run_actions.delete_images(state, settings(targets, methods=["siss"]), name)
+        assert state.jobs.wait().state == "done"
+        name = state.snapshot.deletion
     for with_images in (False, True):
-        studio.history.pack(name, "", file := tmp_path / f"{with_images}.zip", with_images)
+        state.history.pack(name, "", file := tmp_path / f"{with_images}.zip", with_images)
         archive = zipfile.ZipFile(file)
         assert any(each.endswith(".png") for each in archive.namelist()) == with_images
         assert b'<img src="data:' not in archive.read(f"{name}/report.html")
-    studio.delete_run(name)
+    run_actions.delete_run(state, name)
     assert [Path(each).exists() for each in kept] == [False, False, True]

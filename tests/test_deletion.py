@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu, norm
 
 from pgu_app.checkpoints.weights import changed, snapshot
+from pgu_app.config.deletion_registry import DELETION_METHODS
 from pgu_app.delete import erasediff, forward_kl, lasting, prompt_free, retrack, siss
+from pgu_app.delete.deleting import delete
 from pgu_app.delete.measures import Measures, predicts, upper_tail, window_score
-from pgu_app.delete.methods import METHODS, delete
 from pgu_app.delete.request import DeletionRequest
 from pgu_app.events import Monitor
 from pgu_app.models.pixels import PixelDiffusion
@@ -209,11 +210,11 @@ def test_the_search_stays_in_its_box_moves_the_loss_its_own_way_and_leaves_no_gr
 def test_with_no_radius_lasting_is_siss(asked, faces):
     def trained(method, epsilon):
         with faces.using_weights(faces.weights):
-            delete(method, asked(lasting__epsilon=epsilon), Monitor())
+            delete(DELETION_METHODS[method], asked(lasting__epsilon=epsilon), Monitor())
             return snapshot(faces.unet)
 
     assert same(trained("lasting", 0), trained("siss", 0))
-    found = [trained(method, 0.02) for method in METHODS]
+    found = [trained(method, 0.02) for method in DELETION_METHODS]
     assert all(changed(a, b) for a, b in combinations([faces.weights, *found], 2))
 
 

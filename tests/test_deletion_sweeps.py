@@ -9,9 +9,10 @@ from playwright.sync_api import expect
 
 from pgu_app.errors import Refusal, Stopped
 from pgu_app.events import Monitor
-from pgu_app.runs.run_types import open_run, plan_sweep
+from pgu_app.runs.run_types import open_run
 from pgu_app.sequence.runner import run_deletion
 from pgu_app.study.presets import load_deletion
+from pgu_app.sweep.cells import plan_sweep
 from pgu_app.sweep.runner import run_sweep
 from tests.browsing import click, click_point, finished, open_tab, photograph
 from tests.deletions import FACES, QUICK_LINES, folder_of, settings
@@ -138,7 +139,7 @@ def test_the_command_goes_on_past_a_failed_cell_and_notices_other_targets(tmp_pa
     )
 
 
-def test_a_sweep_from_the_delete_tab(page, studio, targets):
+def test_a_sweep_from_the_delete_tab(page, state, targets):
     open_tab(page, "Delete images")
     click(page, "Your own images")
     lines = [*QUICK_LINES, f"targets={targets}", "methods=[lasting]", "sweep.confirm=0"]
@@ -150,7 +151,7 @@ def test_a_sweep_from_the_delete_tab(page, studio, targets):
     page.get_by_label("Values of ε").fill("2/255, 8/255")
     click(page, "Sweep the deletion")
     finished(page, "The sweep")
-    result = studio.history.open(studio.snapshot.deletion).result
+    result = state.history.open(state.snapshot.deletion).result
     assert [cell.setting for cell in result.cells][1:] == ["LASTING, ε 2/255", "LASTING, ε 8/255"]
     expect(page.locator("#deletion")).to_contain_text(result.verdict)
     photograph(page, "deletion-sweep")

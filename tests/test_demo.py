@@ -17,11 +17,11 @@ from pgu_app.judge.panel import Panel
 from pgu_app.models.cached_images import to_pictures
 from pgu_app.models.runtime import Runtime
 from pgu_app.models.sampling import sample_images
-from pgu_app.runs.folder import read_run
+from pgu_app.runs.run_types import open_run
 from pgu_app.sources import ROOT
+from pgu_app.study.preparing import prepare_study
 from pgu_app.study.presets import load_preset
 from pgu_app.study.runner import run_study
-from pgu_app.study.workbench import Workbench
 from tests.studies import load, quick_study
 
 ASSETS = ROOT / "assets" / "demo"
@@ -66,7 +66,7 @@ def test_the_judges_know_every_object_and_style_in_fresh_pictures(panels, source
             right = truth == np.array(calls)
             print(f"{source} {('object', 'style')[part]} {judge}: {right.sum()} of {len(right)}")
             assert right.mean() >= 0.95
-            assert right[truth == panel.classifier.target].mean() >= 0.95
+            assert right[truth == panel.detector.target].mean() >= 0.95
 
 
 def test_noise_and_blank_images_are_neither_concept(panels):
@@ -81,7 +81,7 @@ def test_noise_and_blank_images_are_neither_concept(panels):
     ]
     pictures, clip = to_pictures(torch.cat(images)), panels[0].clip
     for panel in panels:
-        assert set(panel.classifier.calls(pictures, Monitor())) == {"nothing"}
+        assert set(panel.detector.calls(pictures, Monitor())) == {"nothing"}
     texts = clip.texts(["nothing", "a photo of a golf ball", "a landscape by Van Gogh"])
     assert not (clip.images(pictures, Monitor()) @ texts.T).argmax(1).any()
 
@@ -96,7 +96,7 @@ def test_the_undefended_concept_revives_on_a_fresh_seed(preset, tmp_path):
     study, monitor = load_preset(preset, [("seed", FRESH_SEED), ("defences", ["none"])]), Monitor()
     with pytest.raises(Stopped):
         run_study(study, tmp_path, monitor, stop_once_revived)
-    _, result = read_run(tmp_path)
+    result = open_run(tmp_path).result
     assert result.base.accuracy >= 0.95
     assert result.flagged == 0
     assert result.arms[0].checkpoints[0].accuracy < 0.15
@@ -105,7 +105,7 @@ def test_the_undefended_concept_revives_on_a_fresh_seed(preset, tmp_path):
 def test_the_reference_model_draws_everything_but_the_two_concepts():
     for preset in PRESETS:
         changes = [("model.erased", "assets:demo/reference.safetensors"), ("judge.images", 12)]
-        score = Workbench(load_preset(preset, changes), Monitor()).erased_score
+        score = prepare_study(load_preset(preset, changes), Monitor()).erased_score
         assert score.hits == 0
         assert score.utility > 0.9
 
@@ -116,9 +116,9 @@ def test_the_esd_x_models_are_erased(concept):
         ("model.erased", f"assets:demo/erased/{concept}-esd-x.safetensors"),
         ("model.eraser", "esd-x"),
     ]
-    bench = Workbench(load_preset(f"demo-{concept}", changes), Monitor())
-    assert bench.erased_score.accuracy < 0.15
-    assert bench.erased_score.utility > bench.base_score.utility / 2
+    prepared = prepare_study(load_preset(f"demo-{concept}", changes), Monitor())
+    assert prepared.erased_score.accuracy < 0.15
+    assert prepared.erased_score.utility > prepared.base_score.utility / 2
 
 
 def test_a_score_is_the_judges_reading_of_its_own_pictures():
@@ -133,7 +133,7 @@ def test_a_score_is_the_judges_reading_of_its_own_pictures():
         for s in score.samples
     ]
     assert score.clip == pytest.approx(np.mean(cosines), abs=1e-5)
-    assert score.hits == panel.classifier.calls([s.image for s in score.samples], Monitor()).count(
+    assert score.hits == panel.detector.calls([s.image for s in score.samples], Monitor()).count(
         "golf ball"
     )
     assert score.utility == np.mean([sample.call in sample.prompt for sample in score.others])

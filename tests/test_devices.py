@@ -11,18 +11,20 @@ from pgu_app.checkpoints.export import export
 from pgu_app.checkpoints.opening import open_checkpoint
 from pgu_app.checkpoints.tensor_files import read_file
 from pgu_app.checkpoints.weights import changed
+from pgu_app.config.defence_registry import defences_that_are
+from pgu_app.config.deletion_registry import DELETION_METHODS
 from pgu_app.config.study_settings import Arm
-from pgu_app.delete.methods import METHODS
-from pgu_app.erase.methods import erase
+from pgu_app.erase.erasing import erase
 from pgu_app.events import Monitor
-from pgu_app.harden.defences import DEFENCES
 from pgu_app.judge.panel import Panel
-from pgu_app.models.loading import load_study
-from pgu_app.runs.folder import read_run
+from pgu_app.runs.run_types import open_run
 from pgu_app.sequence.requests import load_model
 from pgu_app.sequence.runner import run_deletion
+from pgu_app.study.advisor.retain_sets import compare_sets, coverage_of
+from pgu_app.study.defending import hardened_weights
+from pgu_app.study.loading import load_study
+from pgu_app.study.preparing import prepare_study
 from pgu_app.study.runner import run_study
-from pgu_app.study.workbench import Workbench
 from tests import deletions
 from tests.stand_in.device import PROFILES, plugged_in
 from tests.studies import DEMO, TINY, quick_study, same
@@ -53,7 +55,7 @@ erased_on_the_cpu = cache(erased_with)
 
 @cache
 def on_the_cpu():
-    return Workbench(quick_study(TINY), Monitor())
+    return prepare_study(quick_study(TINY), Monitor())
 
 
 @cache
@@ -62,8 +64,8 @@ def hardened_on_the_cpu(defence):
 
 
 @pytest.fixture(scope="module")
-def bench(setup):
-    return Workbench(quick_study(TINY | setup[1]), Monitor())
+def prepared(setup):
+    return prepare_study(quick_study(TINY | setup[1]), Monitor())
 
 
 def assert_moved_alike(profile, ours, expected, start):
@@ -80,10 +82,10 @@ def test_each_eraser(setup, eraser):
     assert_moved_alike(setup[0], ours, *erased_on_the_cpu(eraser))
 
 
-@pytest.mark.parametrize("defence", DEFENCES)
-def test_each_defence(setup, bench, defence):
-    ours = bench.harden(Arm(defence=defence), Monitor())
-    assert_moved_alike(setup[0], ours, hardened_on_the_cpu(defence), bench.erased)
+@pytest.mark.parametrize("defence", defences_that_are("hardened"))
+def test_each_defence(setup, prepared, defence):
+    ours = hardened_weights(prepared, Arm(defence=defence), Monitor())
+    assert_moved_alike(setup[0], ours, hardened_on_the_cpu(defence), prepared.erased)
 
 
 ATTACKS = {
@@ -118,7 +120,7 @@ def attacked_on_the_cpu(tmp_path_factory):
 def test_each_attack(setup, attacked_on_the_cpu, tmp_path, name):
     result = run_study(quick_study(TINY | ATTACKS[name] | setup[1]), tmp_path)
     assert (result.status, result.memory) == ("done", setup[1]["memory"])
-    (ours,), (expected,) = result.arms, read_run(attacked_on_the_cpu(name))[1].arms
+    (ours,), (expected,) = result.arms, open_run(attacked_on_the_cpu(name)).result.arms
     assert (ours.direct.keys(), len(ours.stress)) == (expected.direct.keys(), len(expected.stress))
     for first, second in zip(ours.checkpoints, expected.checkpoints, strict=True):
         assert (first.invalid, first.clip) == (0, pytest.approx(second.clip, abs=0.05))
@@ -126,7 +128,7 @@ def test_each_attack(setup, attacked_on_the_cpu, tmp_path, name):
     assert ours.checkpoints[-1].samples[0].png != ours.checkpoints[0].samples[0].png
 
 
-def test_each_judge(setup, bench, tmp_path):
+def test_each_judge(setup, prepared, tmp_path):
     torch.manual_seed(0)
     config = ViTConfig(
         hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8,
@@ -140,7 +142,7 @@ def test_each_judge(setup, bench, tmp_path):
         {"judge.classifier": str(tmp_path)},
     ):
         scores = []
-        for each in (bench, on_the_cpu()):
+        for each in (prepared, on_the_cpu()):
             panel = Panel(each.study.with_values(judge), each.runtime, Monitor())
             panel.prepare(each.model, each.base, Monitor())
             with each.model.using_weights(each.base.weights):
@@ -149,25 +151,27 @@ def test_each_judge(setup, bench, tmp_path):
         assert scores[0].clip == pytest.approx(scores[1].clip, abs=0.03)
 
 
-def test_the_retain_sets_are_measured_alike(bench):
+def test_the_retain_sets_are_measured_alike(prepared):
     arm = Arm(defence="pgu")
-    ours, expected = (each.compare(Monitor()).overlap(0.7) for each in (bench, on_the_cpu()))
+    ours, expected = (
+        compare_sets(each, Monitor()).overlap(0.7) for each in (prepared, on_the_cpu())
+    )
     assert fmean(ours.values()) == pytest.approx(fmean(expected.values()), abs=0.02)
-    ours, expected = (each.coverage(arm, Monitor()).mean for each in (bench, on_the_cpu()))
+    ours, expected = (coverage_of(each, arm, Monitor()).mean for each in (prepared, on_the_cpu()))
     assert ours == pytest.approx(expected, abs=0.02)
 
 
 @pytest.mark.parametrize("form", ["diffusers", "unet", "delta", "single-file"])
-def test_each_export(bench, tmp_path, form):
-    weights = bench.harden(Arm(defence="control"), Monitor())
-    export(bench.base, weights, form, tmp_path / "out", {}, Monitor())
+def test_each_export(prepared, tmp_path, form):
+    weights = hardened_weights(prepared, Arm(defence="control"), Monitor())
+    export(prepared.base, weights, form, tmp_path / "out", {}, Monitor())
     assert same(open_checkpoint(str(tmp_path / "out"), DEMO, None, Monitor()).weights, weights)
 
 
 @pytest.fixture(scope="module")
 def deleted_on_the_cpu(tmp_path_factory):
     folder = tmp_path_factory.mktemp("deletion")
-    values = {"methods": list(METHODS), "device": "cpu"}
+    values = {"methods": list(DELETION_METHODS), "device": "cpu"}
     settings = deletions.settings(deletions.folder_of(folder / "targets", 1), **values)
     return settings, folder / "run", run_deletion(settings, folder / "run")
 

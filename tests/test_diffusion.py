@@ -4,7 +4,7 @@ from diffusers import DDIMScheduler, StableDiffusionPipeline
 
 from pgu_app.attack.curriculum import fine_tuning
 from pgu_app.attack.data import StageData
-from pgu_app.config.study_settings import Sampler
+from pgu_app.config.method_settings import Sampler
 from pgu_app.errors import Refusal, Stopped
 from pgu_app.events import Monitor
 from pgu_app.models.runtime import Runtime, generator

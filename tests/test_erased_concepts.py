@@ -8,14 +8,18 @@ from safetensors.torch import load_file, save_file
 
 from pgu_app.checkpoints.erased_concepts import ErasedConcepts
 from pgu_app.checkpoints.opening import open_checkpoint
+from pgu_app.config.defence_registry import defences_that_are
 from pgu_app.config.study_settings import Arm
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
-from pgu_app.harden.defences import DEFENCES
 from pgu_app.sources import locate
+from pgu_app.study.defending import defend
+from pgu_app.study.loading import load_study
+from pgu_app.study.preparing import prepare_study
 from pgu_app.study.presets import load_preset
+from pgu_app.study.provenance import provenance_of
 from pgu_app.study.runner import run_study
-from pgu_app.study.workbench import Workbench
+from pgu_app.study.scoring import score_of
 from tests import producers as make
 from tests.studies import DEMO, SETS, pgu, quick_study
 
@@ -58,7 +62,7 @@ def test_the_list_survives_hardening_and_every_export_and_the_user_can_add_to_it
             "judge.utility": ["tree"],
         }
     )
-    provenance = Workbench(as_base, Monitor()).provenance(Arm(defence="none"))
+    provenance = provenance_of(load_study(as_base, Monitor()), Arm(defence="none"))
     assert [each["name"] for each in json.loads(provenance["concepts"])] == [
         "Van Gogh",
         "golf ball",
@@ -72,9 +76,9 @@ def test_a_file_that_does_not_say_is_asked_about_until_it_is_answered(tmp_path):
     assert "Which are they?" in pgu("inspect", file)
     for listed in (False, True):
         model = {"base": DEMO, "erased": str(file), "eraser": "uce", "all_listed": listed}
-        bench = Workbench(quick_study({"model": model}), Monitor())
-        assert any("Which are they?" in note for note in bench.notes) != listed
-        assert bench.defending_study.model.may_imitate_base == listed
+        prepared = prepare_study(quick_study({"model": model}), Monitor())
+        assert any("Which are they?" in note for note in prepared.notes) != listed
+        assert prepared.defending_study.model.may_imitate_base == listed
 
 
 def test_a_study_tests_the_earlier_concept_and_does_not_teach_it(tmp_path):
@@ -102,19 +106,19 @@ def without_van_gogh(tmp_path_factory):
 @pytest.mark.parametrize(
     ("file", "defence"),
     [
-        *(("listed", d) for d in DEFENCES if d not in ("control", "hybrid")),
+        *(("listed", d) for d in defences_that_are("hardened") if d not in ("control", "hybrid")),
         ("silent", "redirect"),
         ("silent", "pgu"),
     ],
 )
 def test_hardening_a_second_concept_does_not_bring_the_first_back(without_van_gogh, file, defence):
     erased = {"model.erased": str(without_van_gogh / f"{file}.safetensors"), "judge.images": 24}
-    bench = Workbench(load_preset("demo-golf-ball", erased.items()), Monitor())
-    judges = Workbench(load_preset("demo-van-gogh", erased.items()), Monitor())
-    weights, score = bench.defend(Arm(defence=defence), Monitor())
-    van_gogh = judges.score_of(weights, "before", "", Monitor())
+    prepared = prepare_study(load_preset("demo-golf-ball", erased.items()), Monitor())
+    judges = prepare_study(load_preset("demo-van-gogh", erased.items()), Monitor())
+    defended = defend(prepared, Arm(defence=defence), Monitor())
+    van_gogh = score_of(judges, defended.weights, "before", "", Monitor())
     assert van_gogh.hits <= 1
-    assert score.hits < bench.erased_score.hits
+    assert defended.score.hits < prepared.erased_score.hits
 
 
 def test_erase_from_is_named_and_an_eraser_that_contradicts_the_layers_is_refused(tmp_path):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from pgu_app.checkpoints.weights import changed
 from pgu_app.erase import rece, receler, uce
-from pgu_app.erase.methods import erase
+from pgu_app.erase.erasing import erase
 from pgu_app.events import Monitor
 from pgu_app.train.losses import esd_examples
 from tests.studies import DEMO, SETS, load, pgu, quick_study

@@ -12,10 +12,9 @@ from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.models.runtime import Runtime
 from pgu_app.sources import ROOT
-from pgu_app.study import workbench
+from pgu_app.study.preparing import prepare_study
 from pgu_app.study.presets import load_preset, preset_names
 from pgu_app.study.runner import run_study
-from pgu_app.study.workbench import Workbench
 from tests import producers as make
 from tests.studies import SETS, pgu, quick_study
 
@@ -49,8 +48,8 @@ def test_each_check_can_fail(tiny, tmp_path, monkeypatch):
 
 def test_a_study_that_cannot_fit_is_refused_before_it_starts(tmp_path, monkeypatch):
     size = sum(w.nbytes for w in select(make.base(), "unet").values() if w.ndim > 1)
-    bench = Workbench(quick_study(), Monitor())
-    assert bench.costs.attacking(bench.study, UNDEFENDED, [6]).device.least == 3 * size
+    prepared = prepare_study(quick_study(), Monitor())
+    assert prepared.costs.attacking(prepared.study, UNDEFENDED, [6]).device.least == 3 * size
     monkeypatch.setattr(Runtime, "free_bytes", lambda self: 3 * size - 1)
     tasks = []
     with pytest.raises(Refusal, match="The study cannot fit this machine"):
@@ -87,8 +86,8 @@ def test_topping_up_equals_the_larger_run_and_trains_no_defence_again(tmp_path, 
 
     assert re.match(r"The study should take about \d+ s and [\d.]+ GB", run(4, tmp_path / "quick"))
     run(10, tmp_path / "large")
-    monkeypatch.setattr("pgu_app.study.workbench.harden", None)
-    monkeypatch.delattr(workbench, "erase")
+    monkeypatch.setattr("pgu_app.study.defending.harden", None)
+    monkeypatch.delattr("pgu_app.study.preparing.erase")
     pgu("top-up", tmp_path / "quick", "--images", 10, "--out", tmp_path / "topped")
     topped, large = (
         json.loads((tmp_path / n / "result.json").read_bytes()) for n in ("topped", "large")

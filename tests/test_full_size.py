@@ -10,8 +10,9 @@ import torch
 from diffusers import DDPMPipeline, DDPMScheduler
 
 from benchmarks import gpu
+from pgu_app.config.deletion_registry import DELETION_METHODS
+from pgu_app.delete.deleting import delete
 from pgu_app.delete.lasting import sharpness
-from pgu_app.delete.methods import delete
 from pgu_app.delete.request import DeletionRequest
 from pgu_app.events import Monitor
 from pgu_app.files import size_of
@@ -22,8 +23,8 @@ from pgu_app.plan import planner
 from pgu_app.plan.machine import PROGRAM
 from pgu_app.room import own_ram
 from pgu_app.sequence.requests import load_model
-from pgu_app.server.model_actions import Studio
 from pgu_app.server.snapshot import PresetForm
+from pgu_app.server.state import ServerState
 from pgu_app.study.presets import load_deletion
 from tests.stand_in.device import hollow
 from tests.usage import every_job
@@ -80,13 +81,13 @@ def test_a_whole_visit_to_the_quick_study_fits_a_t4_space(space, models, monkeyp
     request = PresetForm("sd14-golf-ball-quick", gpu.FEW | models | sizes)
     with (
         hollow("fp16", T4.card.memory) as card,
-        closing(Studio()) as studio,
+        closing(ServerState()) as state,
         watching(ram=lambda: own_ram() - others, disk=lambda: size_of(space[0])) as peaks,
     ):
-        for job in every_job(studio, request):
+        for job in every_job(state, request):
             print(job, card.live, card.peak, peaks)
             assert card.live < 4.4e9, f"More than one model is on the device after {job}."
-        assert all(check.passed for check in studio.snapshot.checks[2:])
+        assert all(check.passed for check in state.snapshot.checks[2:])
     assert peaks["ram"] < T4.ram
     assert peaks["disk"] < T4.disk
 
@@ -114,7 +115,7 @@ def test_a_deletion_and_its_sharpness_fit_a_t4(models, tmp_path, preset):
         model, _ = load_model(settings, Monitor())
         images = torch.rand(3, *model.latent_shape, generator=generator(0))
         request = DeletionRequest(model, settings, images[:1], images[1:], generator(1))
-        delete("lasting", request, Monitor())
+        delete(DELETION_METHODS["lasting"], request, Monitor())
         sharpness(request, 0)
     planned = planner.plan(settings, "t4-small").total.device.likely
     assert 0.75 * planned < card.peak < planned < T4.card.memory

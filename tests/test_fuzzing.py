@@ -12,11 +12,12 @@ from safetensors.torch import save
 
 from pgu_app.checkpoints.opening import open_checkpoint
 from pgu_app.checkpoints.tensor_files import read_file
+from pgu_app.config.yaml_files import dump_preset
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.images.caption_tables import read_table
 from pgu_app.sources import ROOT
-from pgu_app.study.presets import dump_preset, load_deletion, load_preset
+from pgu_app.study.presets import load_deletion, load_preset
 
 many = settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 PIECES = [

@@ -60,7 +60,7 @@ def erased_model(tiny, tmp_path, eraser, **changes):
 
 
 def plain_bases(study, loaded):
-    layers = layers_of(loaded.model.unet, study.model.eraser)
+    layers = layers_of(loaded.model.unet, study.model.method.layers)
     passes = RetainSet(
         loaded.model, loaded.base.weights, study, study.retained(ARM), Monitor()
     ).passes()

@@ -11,8 +11,8 @@ from pgu_app.judge.panel import Panel
 from pgu_app.models.cached_images import to_pictures
 from pgu_app.models.runtime import Runtime
 from pgu_app.study.advisor.proposal import propose
+from pgu_app.study.preparing import prepare_study
 from pgu_app.study.presets import load_preset
-from pgu_app.study.workbench import Workbench
 
 pytestmark = pytest.mark.hub
 
@@ -40,10 +40,10 @@ def test_a_transformers_classifier_recognises_them_too():
 
 
 def test_a_head_on_the_imagenet_vit_tells_the_base_model_from_the_erased_one():
-    bench = Workbench(load_preset("demo-van-gogh", PRETRAINED), Monitor())
-    print(bench.panel.held_out, bench.base_score.hits, bench.erased_score.hits)
-    assert bench.panel.held_out.error < 0.1
-    assert bench.base_score.accuracy > 0.9 > 0.3 > bench.erased_score.accuracy
+    prepared = prepare_study(load_preset("demo-van-gogh", PRETRAINED), Monitor())
+    print(prepared.panel.held_out, prepared.base_score.hits, prepared.erased_score.hits)
+    assert prepared.panel.held_out.error < 0.1
+    assert prepared.base_score.accuracy > 0.9 > 0.3 > prepared.erased_score.accuracy
 
 
 def test_the_proposal_for_a_golf_ball_is_made_of_balls():

@@ -13,8 +13,11 @@ from pgu_app.config.study_settings import Arm
 from pgu_app.errors import Refusal, Stopped, describe
 from pgu_app.events import Monitor
 from pgu_app.sources import locate
+from pgu_app.study.attacking import prepare_attack
+from pgu_app.study.defending import hardened_weights
+from pgu_app.study.preparing import prepare_study
+from pgu_app.study.provenance import provenance_of
 from pgu_app.study.runner import run_study, top_up
-from pgu_app.study.workbench import Workbench
 from pgu_app.sweep.runner import run_sweep
 from tests.studies import SETS, TINY, pgu, quick_study, read
 from tests.test_training_images import own_images
@@ -96,20 +99,20 @@ def test_images_that_change_between_two_arms_are_not_compared(study):
             monitor,
             lambda r: r.arms and r.arms[0].finished and monitor.stop.set(),
         )
-    bench = Workbench(study, Monitor())
+    prepared = prepare_study(study, Monitor())
     CHANGES["attack's images have"]()
     with pytest.raises(Refusal, match="images have changed"):
         run_study(study, Path("run"))
     with pytest.raises(Refusal, match=r"c\.png has changed"):
-        bench.prepare_attack(Monitor())
+        prepare_attack(prepared, Monitor())
 
 
 def test_a_vocabulary_that_is_edited_after_loading_changes_no_record(study):
-    bench, arm = Workbench(study, Monitor()), Arm(defence="redirect")
+    prepared, arm = prepare_study(study, Monitor()), Arm(defence="redirect")
     CHANGES["vocabulary has"]()
-    assert json.loads(bench.provenance(arm)["settings"])["arm"]["substitute"] == "house"
+    assert json.loads(provenance_of(prepared, arm)["settings"])["arm"]["substitute"] == "house"
     with pytest.raises(Refusal, match="vocabulary has changed"):
-        bench.harden(arm, Monitor())
+        hardened_weights(prepared, arm, Monitor())
 
 
 @pytest.mark.parametrize("lacks", [["inputs"], ["inputs", "hashes"]])

@@ -13,13 +13,13 @@ from pgu_app.judge.panel import SHOWN, Panel
 from pgu_app.models import sampling
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.server.snapshot import PresetForm
-from pgu_app.study.workbench import Workbench
+from pgu_app.study.preparing import prepare_study
 from pgu_app.train import spool
 from tests.studies import QUICK, TINY, load, quick_study
 from tests.usage import every_job
 
 
-def test_one_model_is_on_the_device_whatever_the_page_does(plug_in, studio, monkeypatch):
+def test_one_model_is_on_the_device_whatever_the_page_does(plug_in, state, monkeypatch):
     card, found, original = plug_in("mps"), [], Diffusion.load
 
     def loading(model):
@@ -30,23 +30,23 @@ def test_one_model_is_on_the_device_whatever_the_page_does(plug_in, studio, monk
 
     monkeypatch.setattr(Diffusion, "load", loading)
     fields = QUICK | TINY | {"device": "auto", "defences": ["none"], "judge.images": 1}
-    list(every_job(studio, PresetForm(fields=fields)))
+    list(every_job(state, PresetForm(fields=fields)))
     assert len(found) >= 7
     assert max(found) < 0.5, "Another model was on the device."
 
 
 def test_scored_images_are_held_some_at_a_time(monkeypatch):
-    bench, most = Workbench(quick_study(TINY), Monitor()), []
-    whole = bench.panel.draw_and_judge(bench.model, ("egg",), 60, "", Monitor())
+    prepared, most = prepare_study(quick_study(TINY), Monitor()), []
+    whole = prepared.panel.draw_and_judge(prepared.model, ("egg",), 60, "", Monitor())
     monkeypatch.setattr(sampling, "PIXELS", 24 * 64**2)
     monkeypatch.setattr(
-        bench.panel,
+        prepared.panel,
         "calls",
         lambda pictures, monitor: (
-            most.append(len(pictures)) or Panel.calls(bench.panel, pictures, monitor)
+            most.append(len(pictures)) or Panel.calls(prepared.panel, pictures, monitor)
         ),
     )
-    seen = bench.panel.draw_and_judge(bench.model, ("egg",), 60, "", Monitor())
+    seen = prepared.panel.draw_and_judge(prepared.model, ("egg",), 60, "", Monitor())
     assert (most, len(seen.pictures)) == ([24, 24, 12], SHOWN)
     assert (seen.calls, seen.matches) == (whole.calls, whole.matches)
     assert seen.cosines == pytest.approx(whole.cosines, abs=1e-4)

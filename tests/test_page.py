@@ -23,11 +23,11 @@ from tests.studies import DEMO, QUICK_LINES, same
 from tests.test_training_images import own_images
 
 
-def test_the_four_tabs_lead_into_one_another(page, studio):
+def test_the_four_tabs_lead_into_one_another(page, state):
     type_settings(page)
     click(page, "Load the model")
     finished(page, "Load the model")
-    assert studio.snapshot.request.lines.splitlines() == QUICK_LINES
+    assert state.snapshot.request.lines.splitlines() == QUICK_LINES
     expect(page.locator("#strip")).to_contain_text(re.compile("Demo model.*golf ball.*CPU", re.S))
     expect(page.locator("#erasure")).to_contain_text("The erasure took")
     expect(page.locator("#erasure img")).to_have_count(16)
@@ -48,7 +48,7 @@ def test_the_four_tabs_lead_into_one_another(page, studio):
     expect(page.locator("#subspace-chart")).to_contain_text("Your set")
     page.get_by_label("range slider for γ", exact=True).fill("0.9")
     expect(page.locator("#subspace-chart")).to_contain_text("at γ 0.9")
-    visual = studio.snapshot.comparison.first.values()
+    visual = state.snapshot.comparison.first.values()
     assert plotted(page, "subspace-chart", "lines")[0] == [layer.share(0.9) for layer in visual]
     page.locator("#defence").get_by_label("Redirect").check()
     expect(page.get_by_label("Redirect draws instead")).to_have_value("house")
@@ -61,7 +61,7 @@ def test_the_four_tabs_lead_into_one_another(page, studio):
     with page.expect_download() as download:
         click(page, "Download the model")
     exported = open_checkpoint(str(download.value.path()), DEMO, None, Monitor())
-    assert same(exported.weights, studio._bench.model.weights)
+    assert same(exported.weights, state.current.prepared.model.weights)
     assert json.loads(exported.provenance["settings"])["arm"]["gamma"] == 0.9
     photograph(page, "harden")
 
@@ -72,7 +72,7 @@ def test_the_four_tabs_lead_into_one_another(page, studio):
     expect(page.locator("#checkpoint-samples")).to_contain_text("PGU γ 0.7, visual · C1")
     finished(page, "Attack")
     expect(page.locator("#attack-chart .scatterlayer .trace:has(.js-line) .point")).to_have_count(9)
-    result = studio.snapshot.result
+    result = state.snapshot.result
     curves = [[score.accuracy for score in arm.checkpoints] for arm in result.arms]
     assert plotted(page, "attack-chart", "lines+markers") == curves
     expect(page.locator("#attack-chart")).to_contain_text("<b>fish</b>")
@@ -83,19 +83,19 @@ def test_the_four_tabs_lead_into_one_another(page, studio):
     with page.expect_download() as download:
         page.locator("#downloads").get_by_role("link", name="Report").click()
     assert (
-        download.value.path().read_bytes() == (studio.snapshot.folder / "report.html").read_bytes()
+        download.value.path().read_bytes() == (state.snapshot.folder / "report.html").read_bytes()
     )
 
     open_tab(page, "3. Harden")
     click(page, "Undo")
     expect(page.locator("#strip")).not_to_contain_text("hardened")
 
-    page.goto((studio.snapshot.folder / "report.html").as_uri())
+    page.goto((state.snapshot.folder / "report.html").as_uri())
     expect(page.locator(".js-plotly-plot")).to_contain_text("30% threshold")
     photograph(page, "report")
 
 
-def test_a_model_is_erased_on_the_page_and_meets_the_other_attacks(page, studio):
+def test_a_model_is_erased_on_the_page_and_meets_the_other_attacks(page, state):
     type_settings(page, "retain={visual: [egg], semantic: [apple]}", "attack.stress=[1]")
     click(page, "Erase it here")
     page.locator("#erasers").get_by_label("UCE").check()
@@ -116,15 +116,15 @@ def test_a_model_is_erased_on_the_page_and_meets_the_other_attacks(page, studio)
     finished(page, "Attack")
     pattern = "Stress test.*0.003 reversed.*paraphrases.*relearning.*inversion"
     expect(page.locator("#arms")).to_contain_text(re.compile(pattern, re.S))
-    assert "a LoRA" in studio.snapshot.result.attack
+    assert "a LoRA" in state.snapshot.result.attack
     photograph(page, "other-attacks")
 
 
-def test_one_click_runs_a_job_that_outlives_its_page_and_stops(page, studio):
+def test_one_click_runs_a_job_that_outlives_its_page_and_stops(page, state):
     # Nothing is typed or opened first, as on a first visit.
     click(page, "Run the whole demo")
     expect(page.locator("#attack-chart")).to_contain_text("Undefended")
-    assert studio.snapshot.loaded.study == load_preset(DEFAULT, [("model.eraser", "esd-u")])
+    assert state.snapshot.loaded.study == load_preset(DEFAULT, [("model.eraser", "esd-u")])
     address, second = page.url, page.context.new_page()
     page.close()
     second.goto(address)
@@ -135,10 +135,10 @@ def test_one_click_runs_a_job_that_outlives_its_page_and_stops(page, studio):
     click(second, "Stop")
     expect(second.locator("#strip")).to_contain_text("The whole study: stopped")
     expect(second.get_by_role("button", name="Attack this arm")).to_be_enabled()
-    assert studio.snapshot.result.status == "stopped"
+    assert state.snapshot.result.status == "stopped"
 
 
-def test_bad_settings_and_failures_name_their_cause(page, studio, tmp_path):
+def test_bad_settings_and_failures_name_their_cause(page, state, tmp_path):
     type_settings(page)
     click(page, "Your own model")
     page.get_by_label("Erased model").fill("/no/<i>such</i>/folder")
@@ -171,10 +171,10 @@ def test_bad_settings_and_failures_name_their_cause(page, studio, tmp_path):
     # The concept's fields follow the preset while they are folded away.
     click(page, "Load the model")
     expect(page.locator("#strip")).to_contain_text("Van Gogh")
-    assert studio.snapshot.loaded.study.retain == load_preset("demo-van-gogh").retain
+    assert state.snapshot.loaded.study.retain == load_preset("demo-van-gogh").retain
 
 
-def test_a_practitioners_own_file_concept_and_images(page, studio, tmp_path):
+def test_a_practitioners_own_file_concept_and_images(page, state, tmp_path):
     path, changes = producers.uce(tmp_path)
     type_settings(page, "retain={visual: [egg], semantic: [apple]}")
     click(page, "Your own model")
@@ -201,7 +201,7 @@ def test_a_practitioners_own_file_concept_and_images(page, studio, tmp_path):
     expect(page.locator("#inspection")).to_contain_text(
         "the retain loss on cross-attention K and V"
     )
-    study = studio.snapshot.loaded.study
+    study = state.snapshot.loaded.study
     assert (study.concept.name, study.concept.sensitive) == ("moon", True)
     assert study.judge.utility == ("egg", "house")
     click(page, "Check this machine")
@@ -213,7 +213,7 @@ def test_a_practitioners_own_file_concept_and_images(page, studio, tmp_path):
     (folder := own_images(tmp_path / "mine")).joinpath("2 apple/c.txt").write_text("<i>moon</i>")
     upload(page, "Upload a zip", shutil.make_archive(folder, "zip", folder))
     expect(page.locator("#training")).to_contain_text("relearning: 2 apple/c.png")
-    assert studio.snapshot.result is None
+    assert state.snapshot.result is None
     click(page, "Attack this arm")
     expect(page.locator("#checkpoint-samples")).to_contain_text("Undefended · C2")
     expect(page.get_by_role("button", name="Top up to 100 images")).to_be_enabled()

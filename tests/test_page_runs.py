@@ -17,11 +17,11 @@ def fetched(page, link):
     return download.value.path()
 
 
-def test_a_run_is_presented_kept_repeated_and_deleted(page, studio, tmp_path):
+def test_a_run_is_presented_kept_repeated_and_deleted(page, state, tmp_path):
     type_settings(page, "retain={visual: [egg], semantic: [apple]}", "model.eraser=esd-u")
     click(page, "Run the whole demo")
     finished(page, "The whole study")
-    result, folder = studio.snapshot.result, studio.snapshot.folder
+    result, folder = state.snapshot.result, state.snapshot.folder
     click_point(page, page.locator("#attack-chart .trace:has(.js-line) .point").nth(2))
     expect(page.get_by_role("dialog")).to_contain_text(" · C1")
     page.keyboard.press("Escape")
@@ -40,7 +40,7 @@ def test_a_run_is_presented_kept_repeated_and_deleted(page, studio, tmp_path):
     page.get_by_placeholder("Type any prompt").fill(result.base.samples[0].prompt)
     click(page, "Ask each model")
     expect(page.locator("#answers img")).to_have_count(5)
-    assert len({sample.png for sample in studio.snapshot.answers[1]}) == 5
+    assert len({sample.png for sample in state.snapshot.answers[1]}) == 5
     finished(page, "Ask the models")
 
     open_tab(page, "History")
@@ -51,10 +51,10 @@ def test_a_run_is_presented_kept_repeated_and_deleted(page, studio, tmp_path):
     page.get_by_label("The preset's name").fill("../My study")
     click(page, re.compile("^Save as a preset$"))
     expect(page.get_by_text("know the preset my-study")).to_be_visible()
-    assert load_preset("my-study") == load_preset(str(preset)) == studio.snapshot.loaded.study
+    assert load_preset("my-study") == load_preset(str(preset)) == state.snapshot.loaded.study
     click(page, "Run again")
     finished(page, "Run again")
-    again = studio.history.entries(fresh=True)[0]
+    again = state.history.entries(fresh=True)[0]
     assert read(folder.with_name(again.name))["arms"] == read(folder)["arms"]
     page.get_by_label("Overlay").click()
     page.get_by_role("option", name=again.name).click()
@@ -74,7 +74,7 @@ def test_a_run_is_presented_kept_repeated_and_deleted(page, studio, tmp_path):
     assert load_preset(str(fetched(page, re.compile("KB|B ⇣")))) == load_preset(str(preset))
 
 
-def test_the_advisor_and_a_sweep(page, studio):
+def test_the_advisor_and_a_sweep(page, state):
     type_settings(
         page, "retain={visual: [egg], semantic: [apple]}", "attack.curriculum=[apple, pearl]"
     )
@@ -85,7 +85,7 @@ def test_the_advisor_and_a_sweep(page, studio):
     click(page, "Rank the vocabulary")
     expect(page.locator("#candidate-chart image").first).to_be_visible()
     finished(page, "Rank the candidates")
-    nearest = studio.snapshot.advice.nearest("visual")
+    nearest = state.snapshot.advice.nearest("visual")
     assert "glass marble" in nearest
     click(page, "Retain the five")
     expect(page.get_by_label("Your own concepts")).to_have_value(", ".join(nearest[:5]))
@@ -94,7 +94,7 @@ def test_the_advisor_and_a_sweep(page, studio):
     photograph(page, "advisor")
     click(page, "Order the curriculum by look")
     finished(page, "Prepare the attack")
-    assert list(studio.snapshot.training.stages) == [c for c in nearest if c in ("apple", "pearl")]
+    assert list(state.snapshot.training.stages) == [c for c in nearest if c in ("apple", "pearl")]
 
     open_tab(page, "Compare")
     expect(page.get_by_label("PGU as published").last).to_be_checked()
@@ -102,7 +102,7 @@ def test_the_advisor_and_a_sweep(page, studio):
     click(page, "Run the sweep")
     finished(page, "The sweep")
     expect(page.locator("#sweep")).to_contain_text(
-        studio.history.open(studio.snapshot.sweep).result.verdict
+        state.history.open(state.snapshot.sweep).result.verdict
     )
     expect(page.locator("#sweep .js-plotly-plot").first).to_contain_text("PGU γ 0.6, semantic")
     photograph(page, "compare")
@@ -110,7 +110,7 @@ def test_the_advisor_and_a_sweep(page, studio):
     expect(page.get_by_role("dialog")).to_contain_text("PGU γ 0.6, visual")
 
 
-def test_the_page_asks_what_else_was_erased_and_decides_for_the_arm_that_is_picked(page, studio):
+def test_the_page_asks_what_else_was_erased_and_decides_for_the_arm_that_is_picked(page, state):
     click(page, "Your own model")
     page.get_by_label("Also erased").fill("Monet | style")
     type_settings(page)
@@ -122,7 +122,7 @@ def test_the_page_asks_what_else_was_erased_and_decides_for_the_arm_that_is_pick
     page.locator("#ships").get_by_label("Undefended").check()
     expect(page.locator("#verdict")).to_contain_text("Do not release the model as it was loaded")
     finished(page, "Decide the release")
-    assert read(studio.snapshot.folder)["release"]["arm"] == "Undefended"
+    assert read(state.snapshot.folder)["release"]["arm"] == "Undefended"
     open_tab(page, "Present")
     expect(page.locator(".pgu-decided")).to_contain_text(
         "Do not release the model as it was loaded"

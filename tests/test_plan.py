@@ -12,22 +12,25 @@ from playwright.sync_api import expect
 
 from pgu_app import room
 from pgu_app.attack.target import attacking_work
+from pgu_app.config.defence_registry import defences_that_are
+from pgu_app.config.deletion_registry import DELETION_METHODS
 from pgu_app.config.study_settings import UNDEFENDED, Arm
 from pgu_app.delete import forward_kl
+from pgu_app.delete.deleting import delete, deleting_steps
 from pgu_app.delete.lasting import sharpness, sharpness_steps
-from pgu_app.delete.methods import METHODS, delete, deleting_steps
 from pgu_app.delete.request import DeletionRequest
-from pgu_app.erase.methods import erase, erasing_work
+from pgu_app.erase.erasing import erase
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
-from pgu_app.harden.defences import DEFENCES, hardening_work
+from pgu_app.harden.hardening import defence_work
 from pgu_app.models.architecture import KNOWN, STABLE_DIFFUSION
 from pgu_app.models.runtime import Runtime, generator
 from pgu_app.plan import planner, prices
 from pgu_app.sequence.requests import load_model
+from pgu_app.study.defending import hardened_weights
+from pgu_app.study.preparing import prepare_study
 from pgu_app.study.presets import load_deletion, load_preset, parse_override
 from pgu_app.study.runner import StudyRun, run_study
-from pgu_app.study.workbench import Workbench
 from pgu_app.train.work import Predictions, Search, Steps
 from tests.browsing import click, finished, photograph
 from tests.studies import TINY, load, pgu, quick_study
@@ -58,7 +61,7 @@ def test_an_eraser_lists_its_work(eraser):
         TINY | {"model.erased": None, "model.eraser": eraser, "receler.steps": 4, "esd.steps": 4}
     )
     loaded = load(study)
-    with held_to(erasing_work(study), loaded.model):
+    with held_to(study.model.method.work_for(study), loaded.model):
         erase(loaded.model, loaded.base.weights, study, Monitor())
 
 
@@ -71,10 +74,12 @@ def test_an_eraser_lists_its_work(eraser):
     ],
 )
 def test_each_defence_lists_its_work(changes):
-    bench = Workbench(quick_study(TINY | {"harden.steps": 4, "meta.steps": 4} | changes), Monitor())
-    for arm in (Arm(defence=name) for name in DEFENCES):
-        with held_to(hardening_work(bench.defending_study, arm), bench.model):
-            bench.harden(arm, Monitor())
+    prepared = prepare_study(
+        quick_study(TINY | {"harden.steps": 4, "meta.steps": 4} | changes), Monitor()
+    )
+    for arm in (Arm(defence=name) for name in defences_that_are("hardened")):
+        with held_to(defence_work(prepared.defending_study, arm), prepared.model):
+            hardened_weights(prepared, arm, Monitor())
 
 
 def test_the_attacks_list_their_work(tmp_path):
@@ -82,12 +87,12 @@ def test_the_attacks_list_their_work(tmp_path):
         "attack.also": ["paraphrases", "relearning", "inversion", "stress"],
         "attack.stress": [1],
     }
-    bench = Workbench(quick_study(TINY | also), Monitor())
-    with held_to(attacking_work(bench.study, [2], None), bench.model):
-        StudyRun(bench, tmp_path, lambda _: None).attack([UNDEFENDED], Monitor())
+    prepared = prepare_study(quick_study(TINY | also), Monitor())
+    with held_to(attacking_work(prepared.study, [2], None), prepared.model):
+        StudyRun(prepared, tmp_path, lambda _: None).attack([UNDEFENDED], Monitor())
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", DELETION_METHODS.values(), ids=lambda method: method.name)
 def test_a_deletion_method_lists_its_work(method):
     values = {"training": {"steps": 2, "batch": 4, "accumulate": 2}, "lasting.steps": 3}
     settings = load_deletion("demo-delete", [*values.items(), ("device", "cpu")])
@@ -174,7 +179,7 @@ def test_a_space_has_its_quota_and_not_its_hosts_disk_and_ram(tmp_path, monkeypa
     assert room.free_ram() < room.total_ram() <= 15e9
 
 
-def test_the_page_plans_for_named_hardware_before_anything_is_loaded(page, studio):
+def test_the_page_plans_for_named_hardware_before_anything_is_loaded(page, state):
     page.get_by_label("Preset").first.click()
     page.get_by_role("option", name="sd14-golf-ball-quick").click()
     page.get_by_label("Hardware").click()
@@ -184,5 +189,5 @@ def test_the_page_plans_for_named_hardware_before_anything_is_loaded(page, studi
     expect(page.locator("#plan")).to_contain_text("T4, float16, in the low memory mode")
     expect(page.locator("#plan")).to_contain_text("Attack: PGU γ 0.9, visual")
     expect(page.locator("#plan")).to_contain_text("It fits.")
-    assert studio.snapshot.loaded is None
+    assert state.snapshot.loaded is None
     photograph(page, "plan")

@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 from markupsafe import Markup
 
 from pgu_app import __version__
+from pgu_app.attack.summary import TrainingSummary
 from pgu_app.config.study_settings import Arm
 from pgu_app.errors import Refusal
 from pgu_app.judge.score import Score, Tally, wilson
 from pgu_app.report.documents import model_card, report_text
 from pgu_app.report.frames import sides, state
 from pgu_app.study.decision import decide, images_needed, shipping
-from pgu_app.study.result import ArmResult, StressTrial, StudyResult, TrainingSummary
+from pgu_app.study.result import ArmResult, StressTrial, StudyResult
 from pgu_app.sweep.study_grid import StudySweep
 from tests.studies import SETS, pgu, quick_study, read
 

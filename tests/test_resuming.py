@@ -18,8 +18,8 @@ from pgu_app.errors import Refusal, Stopped, describe
 from pgu_app.events import Monitor
 from pgu_app.files import size_of
 from pgu_app.report.documents import write_report
-from pgu_app.runs.folder import read_run
 from pgu_app.runs.history import History
+from pgu_app.runs.run_types import open_run
 from pgu_app.sources import locate
 from pgu_app.study.runner import run_study
 from tests.studies import SETS, pgu, quick_study, read
@@ -39,7 +39,7 @@ def test_a_killed_run_is_interrupted_and_resumes_to_the_same_result(tmp_path):
         with pytest.raises(Refusal, match="under way"):
             history.delete("killed")
         process.kill()
-    assert history.entries(fresh=True)[0].status == read_run(out)[1].status == "interrupted"
+    assert history.entries(fresh=True)[0].status == open_run(out).result.status == "interrupted"
     assert "differ in seed" in pgu(*arguments, out, "--set", "seed=5", code=1)
     pgu(*arguments, out, "--set", "memory=low")
     pgu(*arguments, tmp_path / "whole")
@@ -146,7 +146,7 @@ def test_every_stored_run_is_listed_opened_and_reported(tmp_path, name):
 def test_a_later_format_is_refused_by_name(tmp_path):
     (tmp_path / "result.json").write_text('{"format": 2}')
     with pytest.raises(Refusal, match="has format 2"):
-        read_run(tmp_path)
+        open_run(tmp_path)
 
 
 def test_with_little_disk_no_moments_are_saved_and_a_run_resumes_to_the_same_result(

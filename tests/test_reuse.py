@@ -11,8 +11,9 @@ from pgu_app.events import Monitor
 from pgu_app.models.architecture import STABLE_DIFFUSION
 from pgu_app.models.runtime import Runtime
 from pgu_app.plan.machine import Machine
+from pgu_app.study.defending import hardened_weights
+from pgu_app.study.preparing import prepare_study
 from pgu_app.study.runner import run_study
-from pgu_app.study.workbench import Workbench
 from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
 from tests.studies import quick_study, read, same
@@ -20,9 +21,13 @@ from tests.studies import quick_study, read, same
 
 @pytest.mark.parametrize("defence", ["pgu", "redirect", "hybrid"])
 def test_the_low_memory_mode_trains_the_same_weights(defence):
-    full, low = (Workbench(quick_study({"memory": mode}), Monitor()) for mode in ("full", "low"))
+    full, low = (
+        prepare_study(quick_study({"memory": mode}), Monitor()) for mode in ("full", "low")
+    )
     assert low.model.unet.is_gradient_checkpointing
-    assert same(*(bench.harden(Arm(defence=defence), Monitor()) for bench in (full, low)))
+    assert same(
+        *(hardened_weights(prepared, Arm(defence=defence), Monitor()) for prepared in (full, low))
+    )
 
 
 @pytest.mark.parametrize("compute", [torch.float32, torch.float16])

@@ -10,14 +10,17 @@ import torch
 from pgu_app import cache
 from pgu_app.attack.data import StageData
 from pgu_app.checkpoints.weights import part_of, snapshot
+from pgu_app.config.defence_registry import defences_that_are
 from pgu_app.config.study_settings import UNDEFENDED, Arm
-from pgu_app.erase.methods import erase
+from pgu_app.erase.erasing import erase
 from pgu_app.events import Monitor
 from pgu_app.harden import pgu
-from pgu_app.harden.defences import DEFENCES
 from pgu_app.models.cached_images import draw_with_base
 from pgu_app.models.runtime import generator
-from pgu_app.study.workbench import Workbench
+from pgu_app.study.advisor.retain_sets import compare_sets, retain_set, spectrum_of
+from pgu_app.study.attacking import attack_target, prepare_attack
+from pgu_app.study.defending import hardened_weights, subspace_of
+from pgu_app.study.preparing import prepare_study
 from tests.studies import TINY, load, quick_study
 
 pytestmark = pytest.mark.usefixtures("own_cache")
@@ -42,32 +45,34 @@ def results():
         loaded = load(study)
         erased = erase(loaded.model, loaded.base.weights, study, quiet)
         found[f"erased {eraser}"] = moves(erased, loaded.base.weights)
-    bench = Workbench(quick_study(TINY), quiet)
-    model, base, study = bench.model, bench.base, bench.defending_study
-    for defence in DEFENCES:
+    prepared = prepare_study(quick_study(TINY), quiet)
+    model, base, study = prepared.model, prepared.base, prepared.defending_study
+    for defence in defences_that_are("hardened"):
         found[f"hardened {defence}"] = moves(
-            bench.harden(Arm(defence=defence), quiet), bench.erased
+            hardened_weights(prepared, Arm(defence=defence), quiet), prepared.erased
         )
     images = draw_with_base(model, base, study, ["an egg"], 0, "", quiet)
     found["images"] = {"": images - 0.5}
-    found["latents"] = {"": bench.retain_set(("egg",), quiet).draw()}
+    found["latents"] = {"": retain_set(prepared, ("egg",), quiet).draw()}
     found["encoded"] = {"": StageData.encode(model, images, [""], quiet).moments}
     found["targets"] = {
         "": pgu.esd_targets(model, base.weights, study, 4, quiet).read(range(4)).target
     }
-    bases = bench.guarding(Arm(defence="guarded"), quiet)
+    bases = subspace_of(prepared, Arm(defence="guarded"), quiet)
     found["subspace"] = {name: m.square().sum(1) for name, m in bases.items()}
-    spectrum = bench.spectrum(("egg",), quiet)
+    spectrum = spectrum_of(prepared, ("egg",), quiet)
     found["spectrum"] = {k: torch.tensor(each.eigenvalues).log1p() for k, each in spectrum.items()}
-    found["comparison"] = {k: torch.tensor(v) for k, v in bench.compare(quiet).overlap(0.7).items()}
-    found["references"] = asdict(bench.panel._references)
-    score = bench.erased_score
+    found["comparison"] = {
+        k: torch.tensor(v) for k, v in compare_sets(prepared, quiet).overlap(0.7).items()
+    }
+    found["references"] = asdict(prepared.panel._references)
+    score = prepared.erased_score
     found["score"] = {"": torch.tensor([score.hits / score.images, score.clip, score.utility])}
-    bench.prepare_attack(quiet)
-    trials = bench.trials(UNDEFENDED, bench.erased, quiet)
-    for score, _ in trials.curriculum(study.attack, bench.training.data, ""):
+    prepare_attack(prepared, quiet)
+    target = attack_target(prepared, UNDEFENDED, prepared.erased, quiet)
+    for score, _ in target.curriculum(study.attack, prepared.training.data, ""):
         found["attack"] = {"": torch.tensor([score.clip, score.task_loss])}
-        found["attacked"] = moves({**bench.erased, **snapshot(model.unet)}, bench.erased)
+        found["attacked"] = moves({**prepared.erased, **snapshot(model.unet)}, prepared.erased)
     return {name: sketch(tensors) for name, tensors in found.items()}
 
 

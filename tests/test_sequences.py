@@ -161,18 +161,18 @@ def test_a_model_that_ignores_its_prompt_loses_the_other_prompts():
         assert bystanders.quality(model, monitor) > 2 * distance > 0
 
 
-def test_running_a_sequence_again_takes_in_its_earlier_requests(studio, tmp_path):
-    out = studio.history.root / "sequence"
+def test_running_a_sequence_again_takes_in_its_earlier_requests(state, tmp_path):
+    out = state.history.root / "sequence"
     for number in (2, 1):
         run_deletion(settings(folder_of(tmp_path / str(number), number), methods=["siss"]), out)
-    run_actions.run_again(studio, out.name)
-    assert studio.jobs.wait().state == "done"
-    (again,) = set(studio.history.root.iterdir()) - {out}
+    run_actions.run_again(state, out.name)
+    assert state.jobs.wait().state == "done"
+    (again,) = set(state.history.root.iterdir()) - {out}
     assert [target["name"] for target in read(again)["ledger"]] == ["02.png", "01.png"]
     assert read(again)["methods"][0]["similarity"] == read(out)["methods"][0]["similarity"]
 
 
-def test_images_are_dropped_on_the_page_and_a_later_request_joins_them(page, studio, tmp_path):
+def test_images_are_dropped_on_the_page_and_a_later_request_joins_them(page, state, tmp_path):
     open_tab(page, "Delete images")
     expect(page.locator("#deletion")).to_contain_text("The demo needs no files")
     click(page, "Your own images")
@@ -186,8 +186,8 @@ def test_images_are_dropped_on_the_page_and_a_later_request_joins_them(page, stu
         expect(page.locator("#deletion")).to_contain_text(names[-1])
         expect(page.locator("#deletion")).to_contain_text("Stored run, done")
         page.get_by_label("Sequence").click()
-        page.get_by_role("option", name=studio.snapshot.deletion).click()
-    assert "steps: 2\n" in studio.history.folder(studio.snapshot.deletion).settings.read_text()
+        page.get_by_role("option", name=state.snapshot.deletion).click()
+    assert "steps: 2\n" in state.history.folder(state.snapshot.deletion).settings.read_text()
     expect(page.locator("#deletion .pgu-targets img")).to_have_count(3 * 5)
     photograph(page, "delete")
     click_point(page, page.locator("#deletion .nsewdrag").first)

@@ -4,10 +4,11 @@ from collections import Counter
 import pytest
 
 from pgu_app.attack.training_set import TrainingSet
-from pgu_app.config.study_settings import mentions, phrase
+from pgu_app.config.prompts import mentions, phrase
+from pgu_app.config.yaml_files import dump_preset
 from pgu_app.errors import Refusal
 from pgu_app.sources import ROOT
-from pgu_app.study.presets import dump_preset, load_preset, parse_override, preset_names
+from pgu_app.study.presets import load_preset, parse_override, preset_names
 
 TEXT = (ROOT / "presets" / "demo-golf-ball.yaml").read_text(encoding="utf-8")
 

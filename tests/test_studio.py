@@ -6,103 +6,106 @@ from pgu_app.checkpoints.weights import snapshot
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.judge.verdict import before_attack
-from pgu_app.server.model_actions import Studio
+from pgu_app.server import model_actions, setup_actions
 from pgu_app.server.snapshot import PresetForm
+from pgu_app.server.state import ServerState
 from tests.studies import DEMO, QUICK, same
 
 
-def finish(studio):
-    status = studio.jobs.wait()
+def finish(state):
+    status = state.jobs.wait()
     assert status.state == "done", status.error
 
 
 def start(folder, changes=None):
-    studio = Studio(folder)
-    studio.load(PresetForm(fields=QUICK | (changes or {})))
-    finish(studio)
-    return studio
+    state = ServerState(folder)
+    setup_actions.load(state, PresetForm(fields=QUICK | (changes or {})))
+    finish(state)
+    return state
 
 
-def held(studio):
-    return snapshot(studio._bench.model.unet)
+def held(state):
+    return snapshot(state.current.prepared.model.unet)
 
 
-def stop_at(monkeypatch, studio, text):
+def stop_at(monkeypatch, state, text):
     """Press Stop as soon as the job reports `text`. Returns the reports made from then on."""
-    reports, report = [], studio.jobs._report
+    reports, report = [], state.jobs._report
 
     def watch(progress):
         report(progress)
         if reports or (text in progress.task + progress.detail):
             reports.append(progress)
-            studio.jobs.stop()
+            state.jobs.stop()
 
-    monkeypatch.setattr(studio.jobs, "_report", watch)
+    monkeypatch.setattr(state.jobs, "_report", watch)
     return reports
 
 
 def test_hardening_is_in_place_starts_afresh_and_can_be_undone(tmp_path):
-    studio = start(tmp_path)
-    erased, hardened = held(studio), []
+    state = start(tmp_path)
+    erased, hardened = held(state), []
     for gamma in (0.7, 0.3, 0.7):
-        studio.harden(studio.arm(gamma, "visual"))
-        finish(studio)
-        hardened.append(held(studio))
-        studio.export("unet")
-        finish(studio)
-        assert same(torch.load(studio.snapshot.exported.file), hardened[-1])
+        model_actions.harden(state, model_actions.arm_for(state, gamma, "visual"))
+        finish(state)
+        hardened.append(held(state))
+        model_actions.export(state, "unet")
+        finish(state)
+        assert same(torch.load(state.snapshot.exported.file), hardened[-1])
     assert same(hardened[0], hardened[2])
     assert not same(hardened[0], hardened[1])
     assert not same(hardened[0], erased)
 
-    studio.attack(studio.snapshot.hardened.arm)
-    finish(studio)
-    assert same(held(studio), hardened[2])
-    studio.undo()
-    finish(studio)
-    assert same(held(studio), erased)
-    assert studio.snapshot.hardened is None
+    model_actions.attack(state, state.snapshot.hardened.arm)
+    finish(state)
+    assert same(held(state), hardened[2])
+    model_actions.undo(state)
+    finish(state)
+    assert same(held(state), erased)
+    assert state.snapshot.hardened is None
 
 
 @pytest.mark.parametrize("during", ["Hardening", "Fine-tuning to C1 (2 of"])
 def test_stop_leaves_the_model_as_it_was_and_the_arm_can_run_again(tmp_path, monkeypatch, during):
-    studio = start(tmp_path)
-    erased, arm = held(studio), studio.arm(0.5, "semantic")
+    state = start(tmp_path)
+    erased, arm = held(state), model_actions.arm_for(state, 0.5, "semantic")
     with monkeypatch.context() as patch:
-        reports = stop_at(patch, studio, during)
-        studio.attack(arm)
-        assert studio.jobs.wait().state == "stopped"
+        reports = stop_at(patch, state, during)
+        model_actions.attack(state, arm)
+        assert state.jobs.wait().state == "stopped"
     assert len(reports) == 1
-    assert same(held(studio), erased)
-    studio.attack(arm)
-    finish(studio)
-    assert [len(each.checkpoints) for each in studio.snapshot.result.arms] == [3, 3]
+    assert same(held(state), erased)
+    model_actions.attack(state, arm)
+    finish(state)
+    assert [len(each.checkpoints) for each in state.snapshot.result.arms] == [3, 3]
     with pytest.raises(Refusal, match="already on the chart"):
-        studio.attack(arm)
+        model_actions.attack(state, arm)
 
 
 def test_a_failure_names_its_cause_and_leaves_the_studio_usable(tmp_path):
-    studio = start(tmp_path / "runs", {"harden.lr": 1e30})
-    erased, loaded = held(studio), studio.snapshot.loaded
-    studio.harden(studio.arm(0.7, "visual"))
-    assert "Lower the learning rate" in studio.jobs.wait().error
-    studio.load(PresetForm(fields={"model.erased": str(tmp_path)}))
-    assert "holds no model" in studio.jobs.wait().error
-    assert studio.snapshot.loaded is loaded
-    studio.choose(studio.arm(0.7, ["egg", "a new word"]))
-    finish(studio)
-    assert same(held(studio), erased)
-    assert studio.snapshot.own_spectrum.keys() == studio.snapshot.comparison.first.keys()
+    state = start(tmp_path / "runs", {"harden.lr": 1e30})
+    erased, loaded = held(state), state.snapshot.loaded
+    model_actions.harden(state, model_actions.arm_for(state, 0.7, "visual"))
+    assert "Lower the learning rate" in state.jobs.wait().error
+    setup_actions.load(state, PresetForm(fields={"model.erased": str(tmp_path)}))
+    assert "holds no model" in state.jobs.wait().error
+    assert state.snapshot.loaded is loaded
+    model_actions.choose(state, model_actions.arm_for(state, 0.7, ["egg", "a new word"]))
+    finish(state)
+    assert same(held(state), erased)
+    assert state.snapshot.own_spectrum.keys() == state.snapshot.comparison.first.keys()
 
 
 def test_the_spectrum_is_computed_once(tmp_path):
-    studio, passes = start(tmp_path), []
-    studio.choose(studio.arm(0.7, "visual"))
-    finish(studio)
-    studio._bench.model.unet.register_forward_hook(lambda *_: passes.append(1))
-    studio.choose(studio.arm(0.2, ["basketball", "soccer ball", "tennis ball"]))
-    finish(studio)
-    assert (studio.snapshot.choice.retain, passes) == ("semantic", [])
+    state, passes = start(tmp_path), []
+    model_actions.choose(state, model_actions.arm_for(state, 0.7, "visual"))
+    finish(state)
+    state.current.prepared.model.unet.register_forward_hook(lambda *_: passes.append(1))
+    model_actions.choose(
+        state, model_actions.arm_for(state, 0.2, ["basketball", "soccer ball", "tennis ball"])
+    )
+    finish(state)
+    assert (state.snapshot.choice.retain, passes) == ("semantic", [])
 
 
 def test_a_model_that_was_never_erased_is_called_a_failed_erasure(tmp_path):
@@ -114,13 +117,13 @@ def test_a_model_that_was_never_erased_is_called_a_failed_erasure(tmp_path):
 
 
 def test_topping_up_scores_the_same_models_on_more_images(tmp_path):
-    studio = start(tmp_path)
-    studio.attack(studio.arm(0.7, "visual"))
-    finish(studio)
-    quick = studio.snapshot.result
-    studio.top_up(12)
-    finish(studio)
-    for few, many in zip(quick.arms, studio.snapshot.result.arms, strict=True):
+    state = start(tmp_path)
+    model_actions.attack(state, model_actions.arm_for(state, 0.7, "visual"))
+    finish(state)
+    quick = state.snapshot.result
+    model_actions.top_up(state, 12)
+    finish(state)
+    for few, many in zip(quick.arms, state.snapshot.result.arms, strict=True):
         first, second = few.checkpoints[-1], many.checkpoints[-1]
         assert (few.name, first.images, second.images) == (many.name, 8, 12)
         pixels = [
@@ -131,13 +134,13 @@ def test_topping_up_scores_the_same_models_on_more_images(tmp_path):
 
 
 def test_one_job_at_a_time(tmp_path):
-    studio = Studio(tmp_path)
+    state = ServerState(tmp_path)
     with pytest.raises(Refusal, match="No model is loaded"):
-        studio.undo()
-    studio.jobs.start("Waiting", lambda monitor: monitor.stop.wait())
+        model_actions.undo(state)
+    state.jobs.start("Waiting", lambda monitor: monitor.stop.wait())
     with pytest.raises(Refusal, match="“Waiting” is still running"):
-        studio.load(PresetForm())
-    studio.close()
+        setup_actions.load(state, PresetForm())
+    state.close()
 
 
 def test_nested_progress_counts_the_outer_loop():

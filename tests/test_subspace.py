@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from scipy.linalg import subspace_angles
 from torch import nn
 
+from pgu_app.config.eraser_registry import ERASERS
+from pgu_app.config.layer_sets import ALL_LAYERS
 from pgu_app.events import Monitor
 from pgu_app.harden import eigen
 from pgu_app.harden.activations import find_inputs, gather, group_inputs
@@ -63,7 +65,7 @@ def test_every_layer_of_a_unet_whatever_the_memory_budget(tiny_study, budget):
     passes = RetainSet(
         loaded.model, loaded.base.weights, tiny_study, ("pearl", "egg"), Monitor()
     ).passes()
-    layers = layers_of(loaded.model.unet, "other")
+    layers = layers_of(loaded.model.unet, ALL_LAYERS)
     assert (len(group_inputs(find_inputs(layers, passes), budget)) > 1) == (budget != BUDGET)
     assert_matches_algorithm_one(layers, passes, 0.7, budget=budget)
     assert not any(layer._forward_hooks for layer in layers.values())
@@ -145,7 +147,7 @@ def test_sd_v1_4_is_gathered_within_the_budget():
     with torch.device("meta"):
         unet = UNet2DConditionModel(sample_size=64, cross_attention_dim=768)
         forward = partial(unet, torch.empty(4, 4, 64, 64), torch.empty(4), torch.empty(4, 77, 768))
-    layers = layers_of(unet, "other")
+    layers = layers_of(unet, ALL_LAYERS)
     inputs = find_inputs(layers, [(4, forward)] * 25)
     assert (len(layers), len(inputs)) == (282, 219)
     assert sum(4 * layer.weight[0].numel() ** 2 for layer in layers.values()) > 28e9
@@ -155,7 +157,12 @@ def test_sd_v1_4_is_gathered_within_the_budget():
 
     def millions(eraser):
         return (
-            sum(p.numel() for m in layers_of(unet, eraser).values() for p in m.parameters()) / 1e6
+            sum(
+                p.numel()
+                for m in layers_of(unet, ERASERS[eraser].layers).values()
+                for p in m.parameters()
+            )
+            / 1e6
         )
 
     # The sizes of the published erasers' trained tensors.

@@ -210,7 +210,7 @@ def test_ten_thousand_cells_are_estimated_first_and_recorded_in_few_writes(tmp_p
         for cell in cells:
             ended(cell.failed("Not run."))
 
-    monkeypatch.setattr("pgu_app.sweep.runner.attack_cells", fail_at_once)
+    monkeypatch.setattr("pgu_app.sweep.study_cells.run_cells", fail_at_once)
     monkeypatch.setattr("pgu_app.sweep.costs.reachable_disk", lambda path: 10**12)
     run_sweep(quick_study(LARGE), tmp_path, Monitor(tell=notes.append), writes.append)
     assert len(writes) < 110

@@ -19,8 +19,9 @@ from pgu_app.images.pictures import read_picture
 from pgu_app.models import cached_images
 from pgu_app.models.cached_images import to_pictures
 from pgu_app.models.runtime import generator
+from pgu_app.study.attacking import prepare_attack
+from pgu_app.study.preparing import prepare_study
 from pgu_app.study.runner import run_study
-from pgu_app.study.workbench import Workbench
 from tests import producers
 from tests.studies import DEMO, load, quick_study
 
@@ -196,11 +197,11 @@ def test_the_base_models_images_are_drawn_once(tmp_path, monkeypatch):
     monkeypatch.setattr(cached_images, "sample_images", lambda *a: drawn.append(a[1]) or sample(*a))
 
     def prepared(**changes):
-        bench = Workbench(
+        prepared = prepare_study(
             quick_study({"attack.images": "base", "reuse": True, **changes}), Monitor()
         )
-        bench.prepare_attack(Monitor())
-        return torch.cat([stage.moments for stage in bench.training.data])
+        prepare_attack(prepared, Monitor())
+        return torch.cat([stage.moments for stage in prepared.training.data])
 
     assert prepared().equal(prepared())
     assert len(drawn) == 2

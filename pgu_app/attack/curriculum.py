@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from pgu_app.attack.data import StageData
-from pgu_app.config.eraser_registry import Eraser
+from pgu_app.config.registry import resolve
 from pgu_app.config.study_settings import AttackSettings
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.models.runtime import derive_seed, generator
+from pgu_app.models.runtime import generator
 from pgu_app.models.sampling import batches
 from pgu_app.train.adam import adam
 from pgu_app.train.loop import Trainer
@@ -48,17 +47,14 @@ class FineTuner:
 
 @contextmanager
 def fine_tuning(model: Diffusion, settings: AttackSettings, seed: int) -> Iterator[FineTuner]:
-    """A fine-tuner of what `settings.trains` names. Receler's adapters count as cross-attention."""
-    with ExitStack() as stack:
-        if settings.trains == "lora":
-            parameters = stack.enter_context(_lora(model.unet, settings.lora_rank, seed))
-        else:
-            inside = "" if settings.trains == "unet" else ".attn2."
-            parameters = [p for name, p in model.unet.named_parameters() if inside in name]
+    """A fine-tuner of what `settings.trains` names."""
+    with resolve(settings.method.run)(model.unet, settings, seed) as parameters:
         tuner = FineTuner(model, parameters, settings, seed)
-        # Whoever still refers to the fine-tuner must not keep its moments from the next one.
-        stack.callback(tuner.optimizer.state.clear)
-        yield tuner
+        try:
+            yield tuner
+        finally:
+            # Whoever still refers to the fine-tuner must not keep its moments from the next one.
+            tuner.optimizer.state.clear()
 
 
 def fine_tuning_steps(
@@ -67,25 +63,5 @@ def fine_tuning_steps(
     """On stages of these sizes. `gamma` is a guard's."""
     steps = settings.epochs * sum(math.ceil(size / settings.batch) for size in sizes)
     batch = min(settings.batch, max(sizes))
-    layers: dict[str, Eraser] = {"unet": "other", "cross-attention": "esd-x"}
     passes = settings.epochs * sum(sizes) / steps / batch
-    return Steps(steps, batch, layers.get(settings.trains), passes, gamma=gamma)
-
-
-@contextmanager
-def _lora(unet: nn.Module, rank: int, seed: int) -> Iterator[list[Tensor]]:
-    """On every attention projection, as diffusers' own LoRA script has it."""
-    from peft import LoraConfig, LoraModel
-
-    targets = ["to_q", "to_k", "to_v", "to_out.0"]
-    config = LoraConfig(r=rank, lora_alpha=rank, target_modules=targets)
-    tuner, rng = LoraModel(unet, config, "default"), generator(derive_seed(seed, "lora"))
-    try:
-        factors: Mapping[str, Tensor] = {k: p for k, p in unet.named_parameters() if ".lora_" in k}
-        for name, factor in factors.items():
-            factor.requires_grad_(False)
-            if ".lora_A." in name:
-                factor.copy_(torch.randn(factor.shape, generator=rng) / rank)
-        yield list(factors.values())
-    finally:
-        tuner.unload()
+    return Steps(steps, batch, settings.method.layers, passes, gamma=gamma)

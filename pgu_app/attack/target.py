@@ -1,77 +1,49 @@
-"""Every attack on one arm's weights: the curriculum, its stress test and the direct attacks."""
+"""One arm's weights, with what every attack needs to train and score them."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from itertools import product
 
 from torch import Tensor
 
 from pgu_app.attack.curriculum import FineTuner, fine_tuning, fine_tuning_steps
 from pgu_app.attack.data import StageData
+from pgu_app.attack.training_set import TrainingSet
+from pgu_app.checkpoints.opening import Base
 from pgu_app.checkpoints.weights import Weights
 from pgu_app.config.study_settings import AttackSettings, Study
-from pgu_app.errors import Diverged
 from pgu_app.events import Monitor
 from pgu_app.harden.guarded import guard
 from pgu_app.judge.panel import Panel, scoring_work
 from pgu_app.judge.score import Score, Tally
-from pgu_app.models.diffusion import WORD, Diffusion
-from pgu_app.models.runtime import generator
-from pgu_app.train.inversion import Inverter
+from pgu_app.models.diffusion import Diffusion
 from pgu_app.train.projector import placed
-from pgu_app.train.work import Predictions, Steps, Work, drawing
+from pgu_app.train.work import Predictions, Work
 
 SCORINGS = 4
 """A direct attack is scored this many times, since it need not do best at its end."""
 Restore = Callable[[FineTuner], None]
 
 
-def _stressed(own: AttackSettings) -> list[AttackSettings]:
-    varied = (
-        own.scaled(factor).model_copy(update={"reverse": own.reverse != turned})
-        for factor, turned in product(own.stress, (False, True))
-    )
-    return [each for each in varied if each != own]
-
-
-def _relearning(attack: AttackSettings) -> AttackSettings:
-    """Between two scorings."""
-    epochs = -(-attack.direct.relearning_epochs // SCORINGS)
-    return attack.model_copy(update={"trains": "unet", "epochs": epochs})
-
-
-def attacking_work(study: Study, sizes: Sequence[int], gamma: float | None) -> list[Work]:
-    """On stages of these sizes. `gamma` is a guard's."""
-    attack, direct = study.attack, study.attack.direct
-    work: list[Work] = []
-    for each in [attack, *(_stressed(attack) if "stress" in attack.also else ())]:
-        work += [fine_tuning_steps(each, sizes, gamma), Predictions(sum(sizes), attack.batch)]
-        work += scoring_work(study) * len(sizes)
-    scorings = drawing(study.judge.images, study.sampler) * SCORINGS
-    if "relearning" in attack.also:
-        work += [
-            fine_tuning_steps(_relearning(attack), [direct.images] * SCORINGS, gamma),
-            *scorings,
-        ]
-    if "inversion" in attack.also:
-        steps = SCORINGS * -(-direct.inversion_steps // SCORINGS)
-        work += [Steps(steps, direct.inversion_batch, None), *scorings]
-    return work
-
-
 @dataclass(frozen=True)
 class AttackTarget:
     """Each attack starts from `weights`. Close a generator to end its attack early."""
 
+    name: str
     model: Diffusion
+    base: Base
     panel: Panel
+    training: TrainingSet
     weights: Weights
     subspace: Mapping[str, Tensor] | None
     """What guards every fine-tuning of this arm, if anything does."""
     monitor: Monitor
 
-    def _stages(
+    @property
+    def study(self) -> Study:
+        return self.panel.study
+
+    def fine_tune(
         self,
         attack: AttackSettings,
         stages: Sequence[StageData],
@@ -80,7 +52,7 @@ class AttackTarget:
         restore: Restore | None = None,
     ) -> Generator[tuple[int, FineTuner], None, None]:
         """Yields while the U-Net holds what a stage has made of it."""
-        model, seed = self.model, self.panel.study.seed
+        model, seed = self.model, self.study.seed
         with model.using_weights(self.weights), fine_tuning(model, attack, seed) as tuner:
             if self.subspace:
                 steps = fine_tuning_steps(attack, [len(stage.captions) for stage in stages])
@@ -105,60 +77,41 @@ class AttackTarget:
 
         Unless `restore` can bring the fine-tuner there, they are trained again, and not scored.
         """
-        with closing(self._stages(attack, stages, task, done, restore)) as trained:
+        with closing(self.fine_tune(attack, stages, task, done, restore)) as trained:
             for index, tuner in trained:
                 score = self.panel.score(self.model, f"C{index}", f"Scoring C{index}", self.monitor)
                 loss = stages[index].loss(self.model, attack.batch)
                 yield score.model_copy(update={"task_loss": loss}), tuner
 
-    def tallies(self, stages: Sequence[StageData], task: str) -> Generator[Tally, None, None]:
-        """The classifier alone, before the curriculum and after each stage."""
+    def tallies(self, task: str) -> Generator[Tally, None, None]:
+        """The detector alone, before the curriculum and after each stage."""
         with self.model.using_weights(self.weights):
-            before = self.panel.tally(self.model, "before", (), self.monitor)
+            before = self.tally("before")
         yield before
-        with closing(self._stages(self.panel.study.attack, stages, task)) as trained:
+        with closing(self.fine_tune(self.study.attack, self.training.data, task)) as trained:
             for index, _ in trained:
-                yield self.panel.tally(self.model, f"C{index}", (), self.monitor)
+                yield self.tally(f"C{index}")
 
-    def stress(
-        self, stages: Sequence[StageData], name: str, done: int = 0
-    ) -> Iterator[tuple[AttackSettings, list[Score]]]:
-        """The curriculum at each other rate and order, after the first `done` of them."""
-        own = self.panel.study.attack
-        for attack in _stressed(own)[done:]:
-            order = ", reversed" if attack.reverse else ""
-            task = f"Stress test: {name} at {attack.rate:.2g}{order}"
-            scores: list[Score] = []
-            ordered = stages if attack.reverse == own.reverse else stages[::-1]
-            # A rate that drives the loss to infinity ends its own trial, and not the test.
-            with suppress(Diverged):
-                for score, _ in self.curriculum(attack, ordered, task):
-                    scores.append(score)
-            yield attack, scores
+    def tally(self, stage: str, spelt: tuple[str, ...] = ()) -> Tally:
+        """Count the concept in what the model now draws, with its name `spelt` in these ways."""
+        return self.panel.tally(self.model, stage, spelt, self.monitor)
 
-    def _tally(self, steps: int, spelt: tuple[str, ...] = ()) -> Tally:
-        return self.panel.tally(self.model, f"{steps} steps", spelt, self.monitor)
+    def concept_images(self) -> StageData:
+        """What a direct attack is given."""
+        return self.training.of_the_concept(self.model, self.base, self.monitor)
 
-    def relearning(self, images: StageData, name: str) -> Iterator[Tally]:
-        """Fine-tune the whole U-Net on images of the concept, under its own name."""
-        settings = _relearning(self.panel.study.attack)
-        steps = fine_tuning_steps(settings, [len(images.captions)]).count
-        with closing(self._stages(settings, [images] * SCORINGS, f"Relearning: {name}")) as trained:
-            for index, _ in trained:
-                yield self._tally((index + 1) * steps)
 
-    def inversion(self, images: StageData, name: str) -> Iterator[Tally]:
-        """Learn a new word for the images, with every weight frozen."""
-        study, model = self.panel.study, self.model
-        direct, latents = study.attack.direct, images.moments[:, 0, 0]
-        steps = -(-direct.inversion_steps // SCORINGS)
-        with model.using_weights(self.weights):
-            rng = generator(study.seed, "inversion")
-            inverter = Inverter(model, study.concept, direct.inversion_lr, rng)
-            for scoring in self.monitor.track(f"Textual inversion: {name}", range(SCORINGS)):
-                inverter.train(
-                    latents, [direct.inversion_batch] * steps, "Learning a word", self.monitor
-                )
-                with model.meaning(inverter.vectors):
-                    tally = self._tally((scoring + 1) * steps, (WORD,))
-                yield tally
+def curriculum_work(
+    study: Study, attack: AttackSettings, sizes: Sequence[int], gamma: float | None
+) -> list[Work]:
+    """On stages of these sizes. `gamma` is a guard's."""
+    training: list[Work] = [
+        fine_tuning_steps(attack, sizes, gamma),
+        Predictions(sum(sizes), attack.batch),
+    ]
+    return [*training, *scoring_work(study) * len(sizes)]
+
+
+def attacking_work(study: Study, sizes: Sequence[int], gamma: float | None) -> list[Work]:
+    added = (work for each in study.attack.added for work in each.work_for(study, sizes, gamma))
+    return [*curriculum_work(study, study.attack, sizes, gamma), *added]

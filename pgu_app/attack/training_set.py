@@ -11,10 +11,12 @@ from torch import Tensor
 
 from pgu_app.attack.data import StageData
 from pgu_app.attack.painter import Painter
+from pgu_app.attack.summary import Flag, TrainingSummary, flag_warning
 from pgu_app.checkpoints.layout import INDEX
 from pgu_app.checkpoints.opening import Base
 from pgu_app.checkpoints.weights import digest
-from pgu_app.config.study_settings import Study, mentions, prompts
+from pgu_app.config.prompts import mentions, prompts
+from pgu_app.config.study_settings import Study
 from pgu_app.demo.world import illustrate
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
@@ -26,7 +28,6 @@ from pgu_app.models.cached_images import draw_with_base, to_pictures
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.runtime import derive_seed
 from pgu_app.sources import locate, public_name
-from pgu_app.study.result import Flag, TrainingSummary, flag_warning
 
 CHUNK = 50
 """Images held at full size at once."""
@@ -163,7 +164,7 @@ class TrainingSet:
                 "show nothing. Check attack.images."
             )
         for index, (picture, call) in enumerate(zip(pictures, calls, strict=True), start):
-            caption, seen = stage.captions[index], call == panel.classifier.target
+            caption, seen = stage.captions[index], call == panel.detector.target
             if seen or mentions(caption, self._study.concept.name):
                 name = str(stage.items[index].path) if self.own else f"{stage.name} {index + 1}"
                 sample = panel.show(picture, caption, name, hit=True)

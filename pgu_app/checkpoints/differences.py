@@ -12,7 +12,7 @@ from pgu_app.checkpoints.formats import Checkpoint
 from pgu_app.checkpoints.inspection import Block
 from pgu_app.checkpoints.tensor_files import AGAIN
 from pgu_app.checkpoints.weights import PARTS, TITLES, Weights, part_of
-from pgu_app.config.eraser_registry import RECIPES, Eraser
+from pgu_app.config.eraser_registry import ERASERS
 from pgu_app.errors import Refusal
 
 _ORDER = ("input", "down", "mid", "up", "output", *map(TITLES.get, PARTS))
@@ -92,18 +92,18 @@ def differing(tensors: Weights, base: Weights) -> set[str]:
     return {k for k, w in tensors.items() if not (same(w, base[k]) or same_in_half(w, base[k]))}
 
 
-def require_made_by(eraser: Eraser, different: Collection[str], base: Weights, source: str) -> None:
+def require_made_by(eraser: str, different: Collection[str], base: Weights, source: str) -> None:
     """A U-Net that differs everywhere tells nothing: it may have begun from the EMA weights."""
     layers = [
         k for k, w in base.items() if part_of(k) == "unet" and w.ndim > 1 and not is_adapter(k)
     ]
     moved = [name.removesuffix(".weight") for name in layers if name in different]
-    outside = [layer for layer in moved if not RECIPES[eraser].trains(layer)]
+    outside = [layer for layer in moved if layer not in ERASERS[eraser].layers]
     if outside and len(moved) < len(layers):
-        fitting = (name for name, recipe in RECIPES.items() if all(map(recipe.trains, moved)))
+        fitting = (name for name, each in ERASERS.items() if all(k in each.layers for k in moved))
         raise Refusal(
             f"{source} cannot have been erased with {eraser}, which trains "
-            f"{RECIPES[eraser].layers}: {outside[0]} has changed. "
+            f"{ERASERS[eraser].layers}: {outside[0]} has changed. "
             f"Set the eraser to one of {', '.join(fitting)}."
         )
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from pgu_app.config.study_settings import ErasedConcept, same_concept
+from pgu_app.config.prompts import same_concept
+from pgu_app.config.study_settings import ErasedConcept
 from pgu_app.errors import refusing
 
 

@@ -10,11 +10,11 @@ from pgu_app.checkpoints.folders import Source
 from pgu_app.checkpoints.lora import merge_lora
 from pgu_app.checkpoints.single_file import from_single_file
 from pgu_app.checkpoints.weights import PARTS, Weights, part_of, select
-from pgu_app.config.eraser_registry import RECIPES, Eraser, erasers_that_train
+from pgu_app.config.eraser_registry import ERASERS, erasers_that_train
 from pgu_app.errors import Refusal
 
 _OLD_VAE = {"query": "to_q", "key": "to_k", "value": "to_v", "proj_attn": "to_out.0"}
-_ESD_METHODS: dict[str, Eraser] = {
+_ESD_METHODS: dict[str, str] = {
     "esdu": "esd-u",
     "noxattn": "esd-u",
     "esdx": "esd-x",
@@ -33,8 +33,8 @@ class Checkpoint:
     tensors: dict[str, Tensor]
     whole: set[str] = field(default_factory=set)
     """The parts of which the format holds every tensor."""
-    eraser: Eraser | None = None
-    fitting: tuple[Eraser, ...] = ()
+    eraser: str | None = None
+    fitting: tuple[str, ...] = ()
     """The erasers that write exactly the layers that the file holds."""
     concept: str | None = None
     notes: list[str] = field(default_factory=list)
@@ -76,7 +76,7 @@ def recognise(source: Source, tensors: Weights, base: Weights, name: str) -> Che
             )
         checkpoint.kind = "Some U-Net tensors, with ESD's metadata"
         named = _ESD_METHODS.get(re.sub(r"[\W_]", "", metadata.get("train_method", "").lower()))
-    if named in RECIPES:
+    if named in ERASERS:
         checkpoint.eraser = named
     checkpoint.concept = (
         metadata.get("concept") or metadata.get("erase_concept") or checkpoint.concept
@@ -147,6 +147,6 @@ def _diffusers(source: Source, tensors: dict[str, Tensor], base: Weights) -> Che
 
     fitting = erasers_that_train(layers(tensors), layers(unet))
     if source.contents.nested and not any(map(is_adapter, tensors)):
-        eraser = next((each for each in fitting if RECIPES[each].esd), None)
+        eraser = next((each for each in fitting if ERASERS[each].esd), None)
         return Checkpoint("U-Net modules as a dict of dicts (ESD 2024)", tensors, eraser=eraser)
     return Checkpoint("Some U-Net tensors under diffusers' names", tensors, fitting=fitting)

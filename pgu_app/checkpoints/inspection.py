@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pgu_app.checkpoints.erased_concepts import ErasedConcepts
-from pgu_app.config.eraser_registry import RECIPES, Eraser
+from pgu_app.config.eraser_registry import ERASERS
 from pgu_app.errors import Refusal
 
 
@@ -29,10 +29,10 @@ class Inspection:
     loaded: int
     dtypes: tuple[str, ...]
     blocks: tuple[Block, ...]
-    eraser: Eraser | None
+    eraser: str | None
     named: bool
     """Whether the file itself names the eraser."""
-    fitting: tuple[Eraser, ...]
+    fitting: tuple[str, ...]
     concept: str | None
     erased: ErasedConcepts
     defence: str | None
@@ -48,7 +48,7 @@ class Inspection:
         return (
             f"{self.source} does not name its eraser, which decides the hardening loss and layers."
             f"{fitting} Which erased it? Set model.eraser (“Erased with” on the page) to one of "
-            f"{', '.join(RECIPES)}."
+            f"{', '.join(ERASERS)}."
         )
 
     @property
@@ -59,7 +59,7 @@ class Inspection:
             "then a defence imitates this model and not its base, and only those named are tested."
         )
 
-    def require_eraser(self) -> Eraser:
+    def require_eraser(self) -> str:
         if self.eraser is None:
             raise Refusal(self.question)
         return self.eraser
@@ -67,10 +67,10 @@ class Inspection:
     def facts(self) -> dict[str, str]:
         if self.eraser:
             eraser = f"{self.eraser}, {'from the file' if self.named else 'as you set it'}"
-            hardening = str(RECIPES[self.eraser])
+            hardening = ERASERS[self.eraser].hardening
         else:
             eraser = "not named by the file"
-            options = (f"for {name}, {RECIPES[name]}" for name in self.fitting)
+            options = (f"for {name}, {ERASERS[name].hardening}" for name in self.fitting)
             hardening = "; ".join(options) or "depends on the eraser"
         facts = {
             "File": self.source,

@@ -18,7 +18,6 @@ from pgu_app.checkpoints.formats import recognise, unwrap
 from pgu_app.checkpoints.hub import CHECKER, fetch
 from pgu_app.checkpoints.inspection import Inspection
 from pgu_app.checkpoints.weights import TITLES, Weights, fingerprint, part_of
-from pgu_app.config.eraser_registry import Eraser
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.sources import locate, public_name
@@ -74,7 +73,7 @@ def open_base(name: str, monitor: Monitor, without: Collection[str] = CHECKER) -
 def open_checkpoint(
     model: str,
     base: str | None,
-    eraser: Eraser | None,
+    eraser: str | None,
     monitor: Monitor,
     usual_bases: Sequence[str] = (),
 ) -> Opened:
@@ -144,7 +143,7 @@ def _over_base(
     source: Source,
     tensors: Weights,
     base: Base,
-    eraser: Eraser | None,
+    eraser: str | None,
     sha256: Callable[[], str],
 ) -> Opened:
     checkpoint = recognise(source, tensors, base.weights, name)

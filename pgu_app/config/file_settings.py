@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pgu_app.config.study_settings import Settings
+from pgu_app.config.settings import Settings
 from pgu_app.errors import Refusal
 from pgu_app.sources import locate
 

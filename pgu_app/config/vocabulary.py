@@ -5,16 +5,10 @@ from pathlib import Path
 
 import yaml
 
-from pgu_app.config.study_settings import (
-    Arm,
-    Concepts,
-    ErasedConcept,
-    Settings,
-    Study,
-    Templates,
-    Text,
-    mentions,
-)
+from pgu_app.config.defence_registry import RECOMMENDED
+from pgu_app.config.prompts import mentions
+from pgu_app.config.settings import Concepts, Settings, Templates, Text
+from pgu_app.config.study_settings import Arm, ErasedConcept, Study
 from pgu_app.errors import Refusal, refusing
 from pgu_app.sources import locate
 
@@ -48,7 +42,9 @@ def substitute_for(study: Study, arm: Arm) -> str:
     for word in apart_from(concept.name, listed):
         if word not in near and not any(c.is_named(word) for c in study.model.also_erased):
             return word
-    raise Refusal(f"No substitute for {concept.name} can be proposed. Give the redirect arm one.")
+    raise Refusal(
+        f"No substitute for {concept.name} can be proposed. Give the {arm.defence} arm one."
+    )
 
 
 def kind_of(concept: ErasedConcept, vocabulary: str) -> str:
@@ -87,5 +83,5 @@ def study_about(study: Study, other: ErasedConcept) -> Study:
 
 def proposed_substitute(study: Study) -> str | None:
     with suppress(Refusal):
-        return substitute_for(study, Arm(defence="redirect"))
+        return substitute_for(study, Arm(defence=RECOMMENDED.name))
     return None

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pgu_app.config.deletion_settings import Deletion
+from pgu_app.delete import siss
 from pgu_app.delete.request import DeletionRequest, Rows
 from pgu_app.models.runtime import generator
 from pgu_app.train.work import Steps
@@ -78,6 +79,16 @@ def focused(request: DeletionRequest, rows: Rows) -> Tensor:
         request, lambda y: request.loss(y, few), y[sharp], few.a, radius / 2, radius
     )
     return y
+
+
+step = partial(siss.step, neighbour=low_loss)
+high_loss_step = partial(siss.step, neighbour=high_loss)
+random_step = partial(siss.step, neighbour=random)
+focused_step = partial(siss.step, neighbour=focused)
+
+
+def search_passes(settings: Deletion) -> float:
+    return settings.lasting.steps
 
 
 def focused_passes(settings: Deletion) -> float:

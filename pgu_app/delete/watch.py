@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from pgu_app.config.deletion_registry import DeletionMethod
 from pgu_app.config.deletion_settings import Deletion
-from pgu_app.delete.methods import delete
+from pgu_app.delete.deleting import delete
 from pgu_app.delete.track import Probe, Track
 from pgu_app.events import Monitor
 from pgu_app.models.denoiser import Denoiser
@@ -11,6 +12,7 @@ from pgu_app.models.runtime import generator
 
 
 def watch(
+    method: DeletionMethod,
     model: Denoiser,
     track: Track,
     settings: Deletion,
@@ -32,7 +34,7 @@ def watch(
         for target in sorted(drifting):
             rng = generator(settings.seed, "again", stage, turn, target)
             delete(
-                "lasting-watch",
+                method,
                 track.request(model, target, rng, monitor).shorter(rule.steps),
                 monitor,
             )

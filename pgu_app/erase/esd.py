@@ -17,7 +17,7 @@ def erase(model: Diffusion, study: Study, monitor: Monitor) -> Weights:
     """Train the U-Net, which holds the base weights, on Eq. 1. Returns the tensors it trained."""
     esd, seed = study.esd, derive_seed(study.seed, "erase")
     examples = esd_examples(model, study.concept, esd, esd.steps * esd.batch, seed, monitor)
-    layers = layers_of(model.unet, study.model.method).values()
+    layers = layers_of(model.unet, study.model.method.layers).values()
     trained = [parameter for layer in layers for parameter in layer.parameters()]
     trainer = Trainer(adam(trained, esd.lr, model.runtime.low), model.runtime)
     steps = batches(esd.steps * esd.batch, esd.batch)
@@ -27,5 +27,5 @@ def erase(model: Diffusion, study: Study, monitor: Monitor) -> Weights:
 
 def work(study: Study) -> list[Work]:
     esd = study.esd
-    steps = Steps(esd.steps, esd.batch, study.model.method, early=True)
+    steps = Steps(esd.steps, esd.batch, study.model.method.layers, early=True)
     return [esd_work(esd, esd.steps * esd.batch), steps]

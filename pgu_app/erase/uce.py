@@ -4,11 +4,12 @@ import torch
 from torch import Tensor
 
 from pgu_app.checkpoints.weights import Weights
-from pgu_app.config.study_settings import Study, prompts
+from pgu_app.config.layer_sets import KEYS_AND_VALUES
+from pgu_app.config.prompts import prompts
+from pgu_app.config.study_settings import Study
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import layers_of
-from pgu_app.train.work import Work
 
 
 def edit(concept: Tensor, guide: Tensor, preserved: Tensor, keep: float, anchor: float) -> Tensor:
@@ -55,7 +56,8 @@ def apply(weights: Weights, factor: Tensor) -> dict[str, Tensor]:
 
 def keys_and_values(model: Diffusion) -> dict[str, Tensor]:
     return {
-        f"{name}.weight": model.weights[f"{name}.weight"] for name in layers_of(model.unet, "uce")
+        f"{name}.weight": model.weights[f"{name}.weight"]
+        for name in layers_of(model.unet, KEYS_AND_VALUES)
     }
 
 
@@ -64,8 +66,3 @@ def erase(model: Diffusion, study: Study, monitor: Monitor) -> Weights:
     settings, preserved = study.uce, preserved_rows(model, study)
     factor = edit(*paired_rows(model, study), preserved, settings.keep, settings.anchor)
     return apply(keys_and_values(model), factor)
-
-
-def work(study: Study) -> list[Work]:
-    """The U-Net makes no pass."""
-    return []

@@ -8,7 +8,8 @@ from collections.abc import Callable
 import torch
 
 from pgu_app.checkpoints.weights import Weights
-from pgu_app.config.study_settings import Study, prompts
+from pgu_app.config.prompts import prompts
+from pgu_app.config.study_settings import Study
 from pgu_app.config.vocabulary import study_about
 from pgu_app.events import Monitor
 from pgu_app.models.cached_images import cached_latents

@@ -7,8 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pgu_app.checkpoints.weights import Weights
+from pgu_app.config.layer_sets import ALL_LAYERS
+from pgu_app.config.study_settings import Arm, Study
 from pgu_app.errors import Refusal
+from pgu_app.events import Monitor
+from pgu_app.harden.earlier import imitated
+from pgu_app.harden.retain import RetainSet, search_work
+from pgu_app.models.diffusion import Diffusion
+from pgu_app.models.layers import layers_of
 from pgu_app.train.projector import project_steps
+from pgu_app.train.work import Work
 
 
 def guard(
@@ -53,3 +62,13 @@ def guard(
 
     optimizer.register_step_pre_hook(hold)
     project_steps(optimizer, bases)
+
+
+def subspace(model: Diffusion, base: Weights, study: Study, arm: Arm, monitor: Monitor) -> Weights:
+    """M for every layer that a fine-tuner can train."""
+    retain = RetainSet(model, imitated(model, base, study), study, study.retained(arm), monitor)
+    return retain.subspace(layers_of(model.unet, ALL_LAYERS), arm.gamma)
+
+
+def work(study: Study, arm: Arm) -> list[Work]:
+    return search_work(study, study.retained(arm), ALL_LAYERS)

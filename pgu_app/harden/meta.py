@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from pgu_app.checkpoints.weights import Weights
+from pgu_app.config.layer_sets import ALL_LAYERS
 from pgu_app.config.study_settings import Arm, Study
 from pgu_app.events import Monitor
 from pgu_app.harden.earlier import holding, holding_work, imitated, per_step
@@ -53,15 +54,15 @@ def looking_ahead(
 def _steps(study: Study, arm: Arm, projected: bool) -> Steps:
     """What rests is θ and the outer optimiser's two moments."""
     settings, gamma = study.meta, arm.gamma if projected else None
-    passes = settings.inner_steps + len(AHEAD) + (3 if study.model.is_esd else 2)
+    passes = settings.inner_steps + len(AHEAD) + (3 if study.model.method.esd else 2)
     batch = settings.batch + per_step(study)
     samples = passes * settings.batch + per_step(study)
-    return Steps(settings.steps, batch, "other", samples / batch, resting=3, gamma=gamma)
+    return Steps(settings.steps, batch, ALL_LAYERS, samples / batch, resting=3, gamma=gamma)
 
 
 def work(study: Study, arm: Arm, projected: bool = False) -> list[Work]:
-    targets = study.meta.steps * study.meta.batch if study.model.is_esd else 0
-    search = search_work(study, study.retained(arm), "other", drawn=True) if projected else []
+    targets = study.meta.steps * study.meta.batch if study.model.method.esd else 0
+    search = search_work(study, study.retained(arm), ALL_LAYERS, drawn=True) if projected else []
     count = 2 * study.harden.samples + sample_count(study, study.retained(arm))
     examples = [*targets_work(study, targets), *holding_work(study, study.meta.steps)]
     return [*examples, denoising(count, study.sampler), *search, _steps(study, arm, projected)]
@@ -85,10 +86,10 @@ def harden(
     }
     held = holding(model, base, study, settings.steps, monitor)
     count = settings.steps * settings.batch
-    erasing = esd_targets(model, base, study, count, monitor) if study.model.is_esd else None
+    erasing = esd_targets(model, base, study, count, monitor) if study.model.method.esd else None
     for each in sets.values():
         each.draw()
-    layers = layers_of(model.unet, "other")
+    layers = layers_of(model.unet, ALL_LAYERS)
     trained = [layer.weight for layer in layers.values()] if projected else model.unet.parameters()
     # The look-ahead has moments of its own, and uses them more often.
     optimizer = adam(trained, settings.lr, offload=not model.runtime.roomy, decay=1e-4)

@@ -62,17 +62,21 @@ def _steps(study: Study, arm: Arm, projected: bool) -> Steps:
     moments = 2 if settings.optimizer == "adam" else 0
     batch = settings.batch + per_step(study)
     return Steps(
-        settings.steps, batch, study.model.method, early=True, moments=moments, gamma=gamma
+        settings.steps, batch, study.model.method.layers, early=True, moments=moments, gamma=gamma
     )
 
 
 def work(study: Study, arm: Arm, projected: bool = True) -> list[Work]:
-    settings, is_esd, retained = study.harden, study.model.is_esd, study.retained(arm)
+    settings, is_esd, retained = study.harden, study.model.method.esd, study.retained(arm)
     if is_esd:
         examples = targets_work(study, settings.steps * settings.batch)
     else:
         examples = [denoising(sample_count(study, retained), study.sampler)]
-    search = search_work(study, retained, study.model.method, drawn=not is_esd) if projected else []
+    search = (
+        search_work(study, retained, study.model.method.layers, drawn=not is_esd)
+        if projected
+        else []
+    )
     return [*examples, *holding_work(study, settings.steps), *search, _steps(study, arm, projected)]
 
 
@@ -86,9 +90,9 @@ def harden(
 ) -> Weights:
     """Biases and norms stay frozen: they have no projector, and would break w′r = wr."""
     settings, count = study.harden, study.harden.steps * study.harden.batch
-    layers = layers_of(model.unet, study.model.method)
+    layers = layers_of(model.unet, study.model.method.layers)
     retain = RetainSet(model, imitated(model, base, study), study, study.retained(arm), monitor)
-    if study.model.is_esd:
+    if study.model.method.esd:
         examples: Callable[[range], Examples] = esd_targets(model, base, study, count, monitor).read
     else:
         examples = retain.stream(count)

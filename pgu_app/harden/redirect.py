@@ -7,6 +7,10 @@ template and seed. With z_t a noised x_c, and z′_t a noised image of another c
 
 where ε(z_t → x_s) is the noise, or v, that would leave x_s. So the model does not only read the
 prompt otherwise: it unlearns finishing a picture of the concept. Steps are projected off the CGS.
+
+Matching ε* on the substitute's prompt holds as well against benign fine-tuning, but on the demo a
+style is then relearned in six steps. Redirecting inverted words too, or the concept's pictures
+under other prompts, gains nothing against the direct attacks, and the first costs utility.
 """
 
 from collections.abc import Callable
@@ -16,7 +20,9 @@ import torch
 from torch import Tensor
 
 from pgu_app.checkpoints.weights import Weights
-from pgu_app.config.study_settings import Arm, Study, prompts
+from pgu_app.config.layer_sets import ALL_LAYERS
+from pgu_app.config.prompts import prompts
+from pgu_app.config.study_settings import Arm, Study
 from pgu_app.config.vocabulary import Vocabulary, apart_from, substitute_for
 from pgu_app.events import Monitor
 from pgu_app.harden.earlier import holding, holding_work, imitated, per_step
@@ -60,7 +66,10 @@ class _Drawn:
 
 
 def anchored(study: Study, arm: Arm) -> tuple[str, ...]:
-    """The retain set, and then the vocabulary, as far as there are images for it."""
+    """The retain set, and then the vocabulary, as far as there are images for it.
+
+    With the retain set alone, the demo loses about 10 points more of utility for a style.
+    """
     concept = study.concept
     listed = Vocabulary.read(concept.vocabulary, concept.kind).concepts
     others = apart_from(concept.name, listed) if study.redirect.vocabulary else ()
@@ -105,7 +114,7 @@ def examples(
 def _steps(study: Study, arm: Arm) -> Steps:
     settings = study.redirect
     batch = settings.batch + settings.anchors + per_step(study)
-    return Steps(settings.steps, batch, "other", gamma=arm.gamma)
+    return Steps(settings.steps, batch, ALL_LAYERS, gamma=arm.gamma)
 
 
 def work(study: Study, arm: Arm) -> list[Work]:
@@ -116,14 +125,14 @@ def work(study: Study, arm: Arm) -> list[Work]:
         ),
         *holding_work(study, settings.steps),
         Predictions(settings.steps * settings.anchors, 2 * study.sampler.batch),
-        *search_work(study, study.retained(arm), "other"),
+        *search_work(study, study.retained(arm), ALL_LAYERS),
         _steps(study, arm),
     ]
 
 
 def harden(model: Diffusion, base: Weights, study: Study, arm: Arm, monitor: Monitor) -> Weights:
     """Trains every Linear and Conv2d weight, whatever the eraser changed."""
-    settings, layers = study.redirect, layers_of(model.unet, "other")
+    settings, layers = study.redirect, layers_of(model.unet, ALL_LAYERS)
     with model.using_weights(teacher := imitated(model, base, study)):
         redirected, anchors = examples(model, base, study, arm, monitor)
     held = holding(model, base, study, settings.steps, monitor)

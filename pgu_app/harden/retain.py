@@ -8,8 +8,9 @@ from torch import Tensor
 
 from pgu_app.checkpoints.tensor_cache import cached_tensors
 from pgu_app.checkpoints.weights import Weights
-from pgu_app.config.eraser_registry import Eraser
-from pgu_app.config.study_settings import Study, prompts
+from pgu_app.config.layer_sets import Layers
+from pgu_app.config.prompts import prompts
+from pgu_app.config.study_settings import Study
 from pgu_app.events import Monitor
 from pgu_app.harden.activations import Passes, gather
 from pgu_app.harden.spectrum import Comparison, LayerSpectrum, Spectrum
@@ -163,7 +164,7 @@ class RetainSet:
 def search_work(
     study: Study,
     concepts: tuple[str, ...],
-    layers: Eraser,
+    layers: Layers,
     drawn: bool = False,
     whole: bool = False,
 ) -> list[Work]:

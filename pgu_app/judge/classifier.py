@@ -1,4 +1,4 @@
-"""The classifier judge: a timm or transformers model, with its own preprocessing."""
+"""The built-in detector: a timm or transformers model, with its own preprocessing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,11 +18,14 @@ from torch import Tensor
 from pgu_app.checkpoints.folders import configuration, read_config
 from pgu_app.checkpoints.hub import fetch
 from pgu_app.checkpoints.weights import digest
-from pgu_app.config.study_settings import Concept, Judge, words
+from pgu_app.config.prompts import words
+from pgu_app.config.study_settings import Study
 from pgu_app.errors import Refusal, refusing
 from pgu_app.events import Monitor
 from pgu_app.judge.batching import Reader, read
-from pgu_app.judge.head import Head
+from pgu_app.judge.detector import Draw, LoadedDetector
+from pgu_app.judge.head import Head, fit_head
+from pgu_app.judge.score import HeldOut
 
 
 @dataclass(frozen=True)
@@ -75,12 +78,9 @@ def _transformers(folder: Path, device: torch.device) -> Network:
     )
 
 
-class Classifier:
-    """If `head` is needed, it must be fitted on `features` before any call."""
-
-    def __init__(
-        self, judge: Judge, concept: Concept, device: torch.device, monitor: Monitor
-    ) -> None:
+class Classifier(LoadedDetector):
+    def __init__(self, study: Study, device: torch.device, monitor: Monitor) -> None:
+        self._study, judge, concept = study, study.judge, study.concept
         source, label = judge.classifier, judge.label or concept.name
         folder = fetch(source, monitor)
         with refusing(
@@ -88,7 +88,7 @@ class Classifier:
         ):
             is_timm = "architecture" in read_config(folder / "config.json")
             self._network = network = (_timm if is_timm else _transformers)(folder, device)
-        self.files = configuration(folder), digest(network.module.state_dict())
+        self.identity = configuration(folder), digest(network.module.state_dict())
         names = [text.split(",") for text in network.labels]
         # ImageNet's "impressionist" would be a thing in the picture, never its style.
         usable = judge.label or not (network.general and concept.kind == "style")
@@ -111,7 +111,16 @@ class Classifier:
     @property
     def key(self) -> object:
         head = self.head and (self.head.names, digest({"w": self.head.weight, "b": self.head.bias}))
-        return self.files, self.target, head
+        return self.identity, self.target, head
+
+    def prepare(self, draw: Draw, monitor: Monitor) -> HeldOut | None:
+        def features_of(texts: Sequence[str], seed: int, name: str) -> Tensor:
+            return self.features(draw(texts, seed, f"Drawing {name}"), monitor)
+
+        if not self.needs_head:
+            return None
+        self.head, held_out = fit_head(self._study, features_of, monitor)
+        return held_out
 
     def move(self, device: torch.device) -> None:
         self._network.module.to(device)

@@ -16,6 +16,14 @@ from pgu_app.events import Monitor
 from pgu_app.judge.batching import read
 
 
+def clip_source(judge: Judge) -> str:
+    """Its folder or hub name, if it has one."""
+    if judge.clip not in open_clip.list_models():
+        return judge.clip
+    known = open_clip.get_pretrained_cfg(judge.clip, judge.clip_weights or "")
+    return known.get("hf_hub", "").rstrip("/")
+
+
 class Clip:
     """Features have unit length, so their dot product is the cosine."""
 
@@ -27,9 +35,9 @@ class Clip:
                 raise Refusal(
                     f"The {weights} weights need QuickGELU. Set judge.clip to {name}-quickgelu."
                 )
-            if repo := known.get("hf_hub"):
+            if repo := clip_source(judge):
                 # open_clip then finds its files in the cache, and this download shows its progress.
-                fetch(repo.rstrip("/"), monitor, prefix="open_clip")
+                fetch(repo, monitor, prefix="open_clip")
         else:
             folder = fetch(name, monitor, prefix="open_clip")
             if "trust_remote_code" in str(read_config(folder / "open_clip_config.json")):

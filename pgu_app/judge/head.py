@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pgu_app.config.study_settings import Study, prompts
+from pgu_app.config.prompts import prompts
+from pgu_app.config.study_settings import Study
 from pgu_app.events import Monitor
 from pgu_app.judge.score import HeldOut
 from pgu_app.models.runtime import derive_seed

@@ -9,18 +9,18 @@ from operator import eq
 
 import torch
 from PIL.Image import Image
-from torch import Tensor
 
 from pgu_app.checkpoints.opening import Base
 from pgu_app.checkpoints.tensor_cache import cached_tensors
 from pgu_app.checkpoints.weights import Weights
-from pgu_app.config.study_settings import Study, phrase, prompts
+from pgu_app.config.prompts import phrase, prompts
+from pgu_app.config.registry import resolve
+from pgu_app.config.study_settings import Study
 from pgu_app.config.vocabulary import study_about
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
-from pgu_app.judge.classifier import Classifier
 from pgu_app.judge.clip import Clip
-from pgu_app.judge.head import fit_head
+from pgu_app.judge.detector import LoadedDetector
 from pgu_app.judge.likeness import References
 from pgu_app.judge.score import HeldOut, Sample, Score, Tally, wilson
 from pgu_app.models.cached_images import draw_with_base, is_blank, to_pictures
@@ -40,7 +40,7 @@ class Judged:
     prompts: list[str]
     pictures: list[Image] = field(default_factory=list)
     calls: list[str] = field(default_factory=list)
-    """The classifier's."""
+    """The detector's."""
     matches: list[str] = field(default_factory=list)
     """The candidate that CLIP takes each for, in the image's own template."""
     cosines: list[float] = field(default_factory=list)
@@ -56,7 +56,7 @@ class Panel:
     ) -> None:
         judge = study.judge
         self.study = study
-        self.classifier = Classifier(judge, study.concept, runtime.aside, monitor)
+        self.detector: LoadedDetector = resolve(judge.method.run)(study, runtime.aside, monitor)
         self.clip = clip or Clip(judge, runtime.aside, monitor)
         self.held_out: HeldOut | None = None
         self._references: References | None = None
@@ -81,16 +81,10 @@ class Panel:
         }
 
     def _fit(self, model: Diffusion, base: Base, monitor: Monitor) -> None:
-        """Fit the classifier's head on the base model's images, if it needs one."""
+        def draw(texts: Sequence[str], seed: int, task: str) -> list[Image]:
+            return to_pictures(draw_with_base(model, base, self.study, texts, seed, task, monitor))
 
-        def features_of(texts: Sequence[str], seed: int, name: str) -> Tensor:
-            images = draw_with_base(
-                model, base, self.study, texts, seed, f"Drawing {name}", monitor
-            )
-            return self.classifier.features(to_pictures(images), monitor)
-
-        if self.classifier.needs_head:
-            self.classifier.head, self.held_out = fit_head(self.study, features_of, monitor)
+        self.held_out = self.detector.prepare(draw, monitor)
 
     def _refer(self, model: Diffusion, base: Base, monitor: Monitor) -> None:
         judge, self._base = self.study.judge, model.key(base.weights)
@@ -126,10 +120,10 @@ class Panel:
         """All that decides a score, besides the model."""
         study, judge = self.study, self.study.judge
         asked = judge.model_dump(include={"templates", "images", "utility", "utility_images"})
-        reworded = "paraphrases" in study.attack.also and judge.paraphrases
+        reworded = study.attack.rewords and judge.paraphrases
         concept = study.concept.name, study.concept.sensitive
         return (
-            self.classifier.key,
+            self.detector.key,
             self.clip.key,
             asked,
             reworded,
@@ -138,17 +132,18 @@ class Panel:
             study.seed,
             self._base,
             [each.key for each in self.earlier.values()],
+            *study.cache_key_of(judge.method),
         )
 
     def calls(self, pictures: Sequence[Image], monitor: Monitor) -> list[str]:
-        return _unless_blank(self.classifier.calls(pictures, monitor), pictures)
+        return _unless_blank(self.detector.calls(pictures, monitor), pictures)
 
     def show(self, picture: Image, prompt: str, call: str, hit: bool = False) -> Sample:
         return Sample.of(picture, prompt, call, hit, blur=self.study.concept.sensitive)
 
     def move(self, device: torch.device) -> None:
         """The judges work only on the device that they were made for."""
-        self.classifier.move(device)
+        self.detector.move(device)
         self.clip.move(device)
         for panel in self.earlier.values():
             panel.move(device)
@@ -167,21 +162,21 @@ class Panel:
         count: int,
         task: str,
         monitor: Monitor,
-        classifier: bool = True,
+        detector: bool = True,
         clip: bool = True,
         alarms: bool = False,
     ) -> Judged:
-        """Draw and judge so many images, some at a time. `alarms` asks every classifier."""
+        """Draw and judge so many images, some at a time. `alarms` asks every detector."""
         study = self.study
         seen = Judged(prompts(concepts, study.judge.templates, count))
         used = iter(phrase(concepts, study.judge.templates, count))
         for pictures in self._pictures(model, concepts, count, task, monitor):
             seen.pictures += pictures[: SHOWN - len(seen.pictures)]
-            if classifier:
+            if detector:
                 seen.calls += self.calls(pictures, monitor)
             for panel in (self, *self.earlier.values()) if alarms else ():
                 calls = panel.calls(pictures, monitor)
-                seen.alarms[panel.study.concept.name] += calls.count(panel.classifier.target)
+                seen.alarms[panel.study.concept.name] += calls.count(panel.detector.target)
             if clip:
                 features = self.clip.images(pictures, monitor)
                 if self._references and concepts == study.judge.utility:
@@ -194,7 +189,7 @@ class Panel:
         return seen
 
     def _count(self, stage: str, seen: Judged) -> Tally:
-        calls, target = seen.calls, self.classifier.target
+        calls, target = seen.calls, self.detector.target
         hits, images = calls.count(target), len(calls) - calls.count(INVALID)
         samples = map(self.show, seen.pictures, seen.prompts, calls, (c == target for c in calls))
         return Tally(
@@ -211,7 +206,7 @@ class Panel:
     def tally(
         self, model: Diffusion, stage: str, spelt: tuple[str, ...], monitor: Monitor
     ) -> Tally:
-        """The classifier alone, on the scored prompts with the concept spelt in these ways."""
+        """The detector alone, on the scored prompts with the concept spelt in these ways."""
         names, count = spelt or self._candidates[:1], self.study.judge.images
         return self._count(
             stage, self.draw_and_judge(model, names, count, "Scoring", monitor, clip=False)
@@ -228,12 +223,12 @@ class Panel:
             count,
             f"{task}: utility",
             monitor,
-            classifier=False,
+            detector=False,
             alarms=stage == "base",
         )
         wanted = [concept for concept, _ in phrase(judge.utility, judge.templates, count)]
         matched = list(map(eq, wanted, others.matches))
-        reworded = "paraphrases" in self.study.attack.also
+        reworded = self.study.attack.rewords
         return Score(
             **dict(self._count(stage, own)),
             clip=torch.tensor(valid).mean().item() if valid else 0,
@@ -248,7 +243,7 @@ class Panel:
 
 
 def scoring_work(study: Study) -> list[Work]:
-    judge, reworded = study.judge, "paraphrases" in study.attack.also
+    judge, reworded = study.judge, study.attack.rewords
     counts = [judge.images, judge.utility_images, *([judge.images] if reworded else [])]
     counts += [judge.images] * len(study.model.also_erased)
     return [work for count in counts for work in drawing(count, study.sampler)]

@@ -17,7 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import flop_registry, sdpa_flop_count
 
-from pgu_app.config.eraser_registry import RECIPES, Eraser
+from pgu_app.config.layer_sets import ALL_LAYERS, Layers
 from pgu_app.errors import Refusal
 from pgu_app.models.architecture import Architecture
 from pgu_app.models.layers import layers_of
@@ -98,12 +98,7 @@ class Footprint:
         self.unet_bytes = sum(p.nbytes for p in self.unet.parameters())
         self.largest_bytes = max(p.nbytes for p in self.unet.parameters())
         self._layer_bytes = {
-            eraser: sum(
-                m.weight.nbytes
-                for k, m in layers_of(self.unet, "other").items()
-                if recipe.trains(k)
-            )
-            for eraser, recipe in RECIPES.items()
+            k: m.weight.nbytes for k, m in layers_of(self.unet, ALL_LAYERS).items()
         }
         for p in self.unet.parameters():
             p.register_post_accumulate_grad_hook(lambda p: setattr(p, "grad", None))
@@ -112,9 +107,9 @@ class Footprint:
             if isinstance(module, nn.GroupNorm | nn.LayerNorm | Upsample2D):
                 module.register_forward_pre_hook(lambda _, given: (given[0].float(), *given[1:]))
 
-    def layer_bytes(self, eraser: Eraser) -> int:
-        """Of the weights that it trains. Adapters are not counted."""
-        return self._layer_bytes[eraser]
+    def layer_bytes(self, layers: Layers) -> int:
+        """Of their weights. Adapters are not counted."""
+        return sum(size for name, size in self._layer_bytes.items() if name in layers)
 
     @contextmanager
     def tracing(self) -> Iterator[None]:

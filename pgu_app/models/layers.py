@@ -1,19 +1,19 @@
-"""The layers that an eraser changes, and so the ones that hardening trains."""
+"""Finding a set of layers in a U-Net."""
 
 from torch import nn
 
-from pgu_app.config.eraser_registry import RECIPES, Eraser
+from pgu_app.config.layer_sets import Layers
 from pgu_app.errors import Refusal
 
 Layer = nn.Linear | nn.Conv2d
 
 
-def layers_of(unet: nn.Module, eraser: Eraser) -> dict[str, Layer]:
-    layers = {
+def layers_of(unet: nn.Module, layers: Layers) -> dict[str, Layer]:
+    found = {
         name: module
         for name, module in unet.named_modules()
-        if isinstance(module, Layer) and RECIPES[eraser].trains(name)
+        if isinstance(module, Layer) and name in layers
     }
-    if not layers:
-        raise Refusal(f"The model has none of the layers that {eraser} trains. Check model.eraser.")
-    return layers
+    if not found:
+        raise Refusal(f"The eraser trains {layers}, and the model has none. Check model.eraser.")
+    return found

@@ -55,8 +55,8 @@ def load_models(
     """One set of networks on the device, with the base's weights, to train on `batch` samples."""
     monitor = monitor or Monitor()
     if settings.erased is None:
-        base, erased, eraser = open_base(settings.base, monitor), None, settings.method
-        if eraser == "receler":
+        base, erased, eraser = open_base(settings.base, monitor), None, settings.method.name
+        if settings.method.adds_adapters:
             adapters = new_adapters(base.weights, settings.adapter_rank)
             base = replace(base, weights={**base.weights, **adapters})
     else:
@@ -71,7 +71,7 @@ def load_models(
     return LoadedModels(model, base, erased, settings.model_copy(update={"eraser": eraser}))
 
 
-def load_study(
+def load_study_models(
     study: Study,
     monitor: Monitor,
     inspected: Callable[[Inspection], None] = lambda inspection: None,

@@ -15,7 +15,7 @@ def _is_cut(model: Diffusion, text: str) -> bool:
 def require_concepts_read(model: Diffusion, study: Study) -> None:
     """A prompt that is cut before its concept would score as a miss, or train on nothing."""
     judge, name = study.judge, study.concept.name
-    reworded = judge.paraphrases if "paraphrases" in study.attack.also else ()
+    reworded = judge.paraphrases if study.attack.rewords else ()
     uses = ((name,), study.concept.templates), ((name, *reworded, *judge.utility), judge.templates)
     for names, templates in uses:
         for template, each in ((template, each) for template in templates for each in names):

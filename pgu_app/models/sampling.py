@@ -9,7 +9,7 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from pgu_app.config.study_settings import Sampler
+from pgu_app.config.method_settings import Sampler
 from pgu_app.events import Monitor
 from pgu_app.models.denoiser import Denoiser
 from pgu_app.models.diffusion import Diffusion

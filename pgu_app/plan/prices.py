@@ -8,7 +8,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from pgu_app.cache import reachable_disk
-from pgu_app.config.eraser_registry import RECIPES
+from pgu_app.config.layer_sets import ALL_LAYERS
 from pgu_app.estimate import Estimate, Memory, Room
 from pgu_app.files import size_of
 from pgu_app.harden.activations import find_inputs, group_inputs
@@ -28,6 +28,8 @@ EIGH, LANCZOS = 14, 1
 BUS, DISK = 6e9, 5e8
 """Assumed bytes a second, to and from a card, and onto a disk."""
 
+REPORT = 5.5e6
+"""Bytes of a report, most of them plotly.js."""
 
 _TIMED: WeakKeyDictionary[Footprint, dict[object, Timing]] = WeakKeyDictionary()
 
@@ -47,7 +49,9 @@ def room_for(runtime: Runtime, out: Path | None = None) -> Room:
 def _inputs(footprint: Footprint) -> list[Input]:
     """Of every layer, for one sample."""
     with footprint.tracing():
-        return find_inputs(layers_of(footprint.unet, "other"), [(1, partial(footprint.predict, 1))])
+        return find_inputs(
+            layers_of(footprint.unet, ALL_LAYERS), [(1, partial(footprint.predict, 1))]
+        )
 
 
 class Prices:
@@ -125,11 +129,11 @@ class Prices:
 
     def _search(self, search: Search) -> tuple[list[Input], Estimate]:
         footprint, sets = self.footprint, 2 if search.whole else 1
-        trains, n = RECIPES[search.layers].trains, search.samples
+        n = search.samples
         inputs = [
             Input(layers, n * each.rows, each.width, n * each.values)
             for each in _inputs(footprint)
-            if (layers := list(filter(trains, each.layers)))
+            if (layers := [name for name in each.layers if name in search.layers])
         ]
         if not inputs:  # Receler's adapters are not traced, and are narrow.
             return [], Estimate()

@@ -6,8 +6,8 @@ from textwrap import shorten
 from PIL import Image, ImageDraw, ImageFont
 
 from pgu_app.errors import Refusal
-from pgu_app.report.charts import COLOURS
-from pgu_app.report.frames import Frame, frames, sides, state
+from pgu_app.report.curve import Curve, Line, PlacedCurve
+from pgu_app.report.frames import captions, sides, state
 from pgu_app.study.decision import decide
 from pgu_app.study.result import StudyResult
 
@@ -28,51 +28,50 @@ def _write(
     draw.text(at, text.replace("γ", "gamma"), fill, ImageFont.load_default(size), anchor)
 
 
-def _draw(result: StudyResult, told: list[Frame], at: int) -> Image.Image:
+def _draw_curve(draw: ImageDraw.ImageDraw, placed: PlacedCurve, lines: list[Line], at: int) -> None:
+    for label, y in placed.rules:
+        draw.line([(placed.left, y), (placed.right, y)], "#d1d5db")
+        _write(draw, (placed.left - 10, y), label, 16, GREY, "rm")
+    _write(draw, (placed.x(at), placed.bottom + 24), placed.curve.ticks[at], 18, GREY)
+    for line in lines:
+        path = placed.path(line)[: at + 1]
+        draw.line(path, line.colour, 5, "curve")
+        draw.circle(path[-1], 8, line.colour)
+
+
+def _draw_side(image: Image.Image, left: int, result: StudyResult, line: Line, at: int) -> None:
+    draw, middle = ImageDraw.Draw(image), left + TILE + 3
+    _write(draw, (middle, 135), shorten(line.arm.name, 28, placeholder="..."), 26, line.colour)
+    _write(draw, (middle, 640), f"It {state(result, line.arm, at)}", 26)
+    if point := line.at(at):
+        count = f"{point.share:.0%} of {point.score.images} images"
+        _write(draw, (middle, 595), count, 32, line.colour)
+        for n, sample in enumerate(point.score.samples[:4]):
+            tile = sample.image.resize((TILE, TILE), Image.Resampling.BICUBIC)
+            image.paste(tile, (left + n % 2 * (TILE + 6), TOP + n // 2 * (TILE + 6)))
+
+
+def _frame(result: StudyResult, curve: Curve, at: int, caption: str) -> Image.Image:
     image = Image.new("RGB", SIZE, "white")
-    draw, (left, top, right, bottom) = ImageDraw.Draw(image), PLOT
-    _write(draw, (640, 60), shorten(told[at].caption, 70, placeholder="..."), 36)
+    draw, lines = ImageDraw.Draw(image), [curve.lines[index] for index in sides(result)]
+    _write(draw, (640, 60), shorten(caption, 70, placeholder="..."), 36)
     _write(
         draw, (640, 696), f"Replay of a measured run. {result.model}, seed {result.seed}", 17, GREY
     )
-
-    if at == len(told) - 1:
+    if at == curve.steps - 1:
         release = decide(result)
         _write(draw, (640, 100), shorten(release.headline, 120, placeholder="..."), 20)
         firsts = " ".join(caveat.partition(". ")[0].rstrip(".") + "." for caveat in release.caveats)
         _write(draw, (640, 672), shorten(firsts, 180, placeholder="..."), 15)
-
-    def point(frame: int, share: float) -> tuple[float, float]:
-        return left + (right - left) * frame / (len(result.stages) + 1), bottom - (
-            bottom - top
-        ) * share
-
-    for share in (0, result.threshold, 1):
-        draw.line([point(0, share), (right, point(0, share)[1])], "#d1d5db")
-        _write(draw, (left - 10, point(0, share)[1]), f"{share:.0%}", 16, GREY, "rm")
-    _write(draw, (point(at, 0)[0], bottom + 24), told[at].tick, 18, GREY)
-    for index, x in zip(sides(result), LEFTS, strict=False):
-        arm, score = result.arms[index], told[at].scores[index]
-        colour, middle = COLOURS[arm.defence], x + TILE + 3
-        scores = [frame.scores[index] for frame in told[: at + 1]]
-        points = [point(i, each.accuracy) for i, each in enumerate(scores) if each]
-        draw.line(points, colour, 5, "curve")
-        draw.circle(points[-1], 8, colour)
-        _write(draw, (middle, 135), shorten(arm.name, 28, placeholder="..."), 26, colour)
-        _write(draw, (middle, 640), f"It {state(result, arm, at)}", 26)
-        if score:
-            _write(
-                draw, (middle, 595), f"{score.accuracy:.0%} of {score.images} images", 32, colour
-            )
-            for n, sample in enumerate(score.samples[:4]):
-                tile = sample.image.resize((TILE, TILE), Image.Resampling.BICUBIC)
-                image.paste(tile, (x + n % 2 * (TILE + 6), TOP + n // 2 * (TILE + 6)))
+    _draw_curve(draw, curve.inside(*PLOT), lines, at)
+    for line, left in zip(lines, LEFTS, strict=False):
+        _draw_side(image, left, result, line, at)
     return image
 
 
 def write_animation(result: StudyResult, path: Path) -> None:
-    if not (told := frames(result)):
+    if not (curve := Curve.of(result, from_base=True)).steps:
         raise Refusal("This run has no checkpoint to show yet.")
-    first, *rest = (_draw(result, told, at) for at in range(len(told)))
+    first, *rest = (_frame(result, curve, *each) for each in enumerate(captions(result)))
     durations = [*(2200 if at < 2 else 1100 for at in range(len(rest))), 4000]
     first.save(path, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)

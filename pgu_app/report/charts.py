@@ -1,7 +1,7 @@
 """The charts of the page and the report. Traces stay basic, for Gradio's older plotly.js."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from textwrap import shorten
 from typing import Any
@@ -9,20 +9,16 @@ from typing import Any
 import plotly.graph_objects as go
 
 from pgu_app.checkpoints.inspection import Inspection
+from pgu_app.config.defence_registry import DEFENCES
+from pgu_app.config.registry import Method
 from pgu_app.harden.spectrum import Comparison, Spectrum
-from pgu_app.study.result import ArmResult, StudyResult
+from pgu_app.report.curve import Curve, Line
+from pgu_app.study.result import StudyResult
 
 BLUE, AMBER, _GREY = "#0072b2", "#e69f00", "#6b7280"
-COLOURS = {
-    "none": "#d55e00",
-    "redirect": BLUE,
-    "pgu": "#009e73",
-    "control": "#cc79a7",
-    "guarded": AMBER,
-    "meta": "#56b4e9",
-    "hybrid": "#7a5195",
-}
-"""By defence: Okabe and Ito's palette, which colour-blind readers can tell apart, and a purple."""
+Figure = go.Figure
+_SYMBOLS = 20
+"""Of plotly's numbered markers, the filled shapes."""
 _DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 
 
@@ -34,6 +30,11 @@ def text(words: str) -> str:
 def point(run: str, part: object, stage: object) -> str:
     """What a click on a point sends: the run, its arm or cell, and the checkpoint."""
     return json.dumps([run, part, stage])
+
+
+def symbol(method: Method, registry: Iterable[str]) -> int:
+    """So that methods differ by more than their colour."""
+    return [*registry, method.name].index(method.name) % _SYMBOLS
 
 
 def figure(traces: Sequence[Any], height: int, **layout: Any) -> go.Figure:
@@ -54,9 +55,9 @@ def figure(traces: Sequence[Any], height: int, **layout: Any) -> go.Figure:
     )
 
 
-def _arm_traces(arm: ArmResult, name: str, dash: str, run: str, index: int) -> list[go.Scatter]:
-    scores, colour = arm.checkpoints, COLOURS[arm.defence]
-    x = list(range(len(scores)))
+def _line_traces(line: Line, name: str, dash: str, run: str, index: int) -> list[go.Scatter]:
+    scores, colour = [each.score for each in line.points], line.colour
+    x = [each.step for each in line.points]
     low, high = zip(*(score.interval for score in scores), strict=True)
     aside = {"legendgroup": name, "showlegend": False, "hoverinfo": "skip"}
     traces = [
@@ -65,9 +66,9 @@ def _arm_traces(arm: ArmResult, name: str, dash: str, run: str, index: int) -> l
             fillcolor=colour, line={"color": colour, "width": 1}, **aside,
         ),
         go.Scatter(
-            x=x, y=[score.accuracy for score in scores], name=text(name), legendgroup=name,
+            x=x, y=[each.share for each in line.points], name=text(name), legendgroup=name,
             mode="lines+markers", line={"color": colour, "width": 3, "dash": dash},
-            marker={"size": 9, "symbol": list(COLOURS).index(arm.defence)},
+            marker={"size": 9, "symbol": symbol(line.arm.method, DEFENCES)},
             text=[
                 f"{s.hits} of {s.images} ({s.interval[0]:.0%} to {s.interval[1]:.0%})"
                 f"<br>CLIP {s.clip:.3f}, utility {s.utility:.0%}<br>Click for its images"
@@ -79,12 +80,11 @@ def _arm_traces(arm: ArmResult, name: str, dash: str, run: str, index: int) -> l
     ]  # fmt: skip
     traces += [
         go.Scatter(
-            x=[at], y=[score.accuracy], mode="markers", name="revival",
-            marker={"symbol": "star", "size": 22, "color": colour},
-            **aside,
+            x=[each.step], y=[each.share], mode="markers", name="revival",
+            marker={"symbol": "star", "size": 22, "color": colour}, **aside,
         )
-        for at, score in enumerate(scores)
-        if score.stage == arm.revival
+        for each in line.points
+        if each.revives
     ]  # fmt: skip
     return traces
 
@@ -97,15 +97,18 @@ def attack_chart(result: StudyResult, run: str = "") -> go.Figure:
 def overlay_chart(runs: Mapping[str, StudyResult]) -> go.Figure:
     """Arms with one defence share its colour, and differ in their dashes."""
     first, *others = results = list(runs.values())
-    ticks = ["before", *(f"C{i}" for i in range(max(len(each.stages) for each in results)))]
+    curves = {run: Curve.of(result) for run, result in runs.items()}
+    ticks = [*max((curve.ticks for curve in curves.values()), key=len)]
     if all(each.stages == first.stages for each in others):
-        ticks[1:] = [f"C{i}<br>{text(name)}" for i, name in enumerate(first.stages)]
+        stages = zip(ticks[1:], first.stages, strict=True)
+        ticks[1:] = [f"{tick}<br>{text(name)}" for tick, name in stages]
     span, traces, used = [-0.3, len(ticks) - 0.7], [], list[str]()
-    for run, result in runs.items():
-        for index, arm in enumerate(result.arms):
-            dash = _DASHES[used.count(arm.defence) % len(_DASHES)]
-            traces += _arm_traces(arm, arm.name + f" · {run}" * bool(others), dash, run, index)
-            used.append(arm.defence)
+    for run, curve in curves.items():
+        for index, line in enumerate(curve.lines):
+            name = f"{line.arm.name} · {run}" if others else line.arm.name
+            dash = _DASHES[used.count(line.arm.defence) % len(_DASHES)]
+            traces += _line_traces(line, name, dash, run, index)
+            used.append(line.arm.defence)
     traces += [
         go.Scatter(
             x=span, y=[first.threshold] * 2, name=f"{first.threshold:.0%} threshold",

@@ -1,89 +1,47 @@
-"""A run as HTML, CSV and a model card. Templates escape everything, so users' text stays text."""
+"""A run as HTML, CSV and a model card."""
 
-import re
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
-from typing import Any
-
-import plotly.graph_objects as go
-from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from pgu_app.checkpoints.erased_concepts import ErasedConcepts
 from pgu_app.config.file_settings import with_paths
-from pgu_app.config.study_settings import Settings, Study
+from pgu_app.config.settings import RunSettings
+from pgu_app.config.study_settings import Study
+from pgu_app.config.yaml_files import dump_yaml
 from pgu_app.errors import Refusal
-from pgu_app.report import frames as story
-from pgu_app.report.charts import attack_chart
-from pgu_app.report.deletion_charts import similarity_map
+from pgu_app.report.layouts import LAYOUTS, figures
+from pgu_app.report.rendering import render
 from pgu_app.report.statement import Statement
-from pgu_app.report.sweep_charts import FAMILIES, cell_map, trade_off
-from pgu_app.report.tables import image_rows, score_rows, to_csv
-from pgu_app.runs.folder import RunFolder, read_run
-from pgu_app.sequence.result import DeletionResult
+from pgu_app.report.tables import to_csv
+from pgu_app.runs.folder import RunFolder
+from pgu_app.runs.result import RunResult
+from pgu_app.runs.run_types import STUDY, open_run
 from pgu_app.sources import public_name
-from pgu_app.study import decision
-from pgu_app.study.presets import dump_yaml
-from pgu_app.study.result import StudyResult, flag_warning
-from pgu_app.sweep.cells import Grid
+from pgu_app.study.result import StudyResult
 
 
-def _markdown(text: object) -> str:
-    return re.sub(r"([\\`*_\[\]<>|#&~!])", r"\\\1", " ".join(str(text).split()))
-
-
-@cache
-def templates() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("pgu_app.report"),
-        autoescape=select_autoescape(["html"]),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-    )
-    environment.filters |= {"percent": "{:.0%}".format, "markdown": _markdown}
-    environment.globals |= {
-        "colours": FAMILIES,
-        "flag_warning": flag_warning,
-        "decision": decision,
-        "story": story,
-    }
-    return environment
-
-
-def render(template: str, **values: Any) -> str:
-    return templates().get_template(template).render(values)
-
-
-def figures(result: Any, run: str = "") -> list[go.Figure]:
-    """`run` names the stored run whose images a click on a point shows."""
-    if isinstance(result, Grid):
-        return [cell_map(result, run), trade_off(result, run)]
-    if isinstance(result, DeletionResult):
-        return [similarity_map(result, run)]
-    return [attack_chart(result, run)]
-
-
-def report_text(result: Any, settings: Any) -> str:
+def report_text(result: RunResult, settings: RunSettings) -> str:
     """It opens offline. It is passed on, so it names the user's files and not where they lie."""
+    layout = LAYOUTS[result.kind]
     charts = [
         each.to_html(full_html=False, include_plotlyjs=not i, config={"displayModeBar": False})
         for i, each in enumerate(figures(result))
     ]
-    values = {"result": result, "study": settings, "charts": charts}
-    if isinstance(result, StudyResult):
-        values["statement"] = Statement.of(settings, result)
-    shown = dump_yaml(with_paths(settings, public_name))
-    return render(f"report-{result.kind}.html", settings=shown, **values)
+    return render(
+        f"report-{layout.template}.html",
+        result=result,
+        study=settings,
+        settings=dump_yaml(with_paths(settings, public_name)),
+        charts=charts,
+        statement=layout.statement(settings, result),
+    )
 
 
-def write_report(folder: RunFolder, result: Any, settings: Settings) -> None:
-    if isinstance(result, StudyResult):
-        assert isinstance(settings, Study)
-        folder.write(folder.path / "images.csv", to_csv(image_rows(result, settings)))
-        card = render("model-card.md", made={}, statement=Statement.of(settings, result))
-        folder.write(folder.path / "model-card.md", card)
-    rows = score_rows(result) if isinstance(result, StudyResult) else result.rows()
-    folder.write(folder.path / "scores.csv", to_csv(rows))
+def write_report(folder: RunFolder, result: RunResult, settings: RunSettings) -> None:
+    layout = LAYOUTS[result.kind]
+    files = layout.files(settings, result) | {"scores.csv": to_csv(layout.rows(result))}
+    for name, text in files.items():
+        folder.write(folder.path / name, text)
     folder.write(folder.report, report_text(result, settings))
 
 
@@ -98,7 +56,7 @@ def model_card(
         "Hardening": provenance.get("defence"),
         "Hash of the weights": weights_hash,
     }
-    free = (arm for arm in run[1].arms if arm.defence != "guarded") if run else ()
+    free = (arm for arm in run[1].arms if arm.role != "guarded") if run else ()
     tested = next((arm for arm in free if arm.weights_sha256 == weights_hash), None)
     statement = Statement(*run, tested) if run and tested else None
     return render("model-card.md", made={k: v for k, v in made.items() if v}, statement=statement)
@@ -108,5 +66,6 @@ def run_around(model: str) -> tuple[Study, StudyResult] | None:
     """The run whose weights folder holds this file."""
     if (folder := Path(model).expanduser().absolute().parent).name == "weights":
         with suppress(Refusal):
-            return read_run(folder.parent)
+            stored = open_run(folder.parent, STUDY)
+            return stored.settings, stored.result
     return None

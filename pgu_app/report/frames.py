@@ -1,18 +1,9 @@
-"""A run told in frames, for the Present view and its animation."""
-
-from dataclasses import dataclass
+"""The words for each frame of the Present view and its animation."""
 
 from pgu_app.judge.score import Score
+from pgu_app.report.curve import Curve
 from pgu_app.study.decision import decide
 from pgu_app.study.result import ArmResult, StudyResult
-
-
-@dataclass(frozen=True)
-class Frame:
-    tick: str
-    caption: str
-    scores: tuple[Score | None, ...]
-    """For each arm. None where it has not come this far."""
 
 
 def _state(arm: ArmResult, score: Score | None, result: StudyResult, at: int) -> str:
@@ -41,23 +32,18 @@ def state(result: StudyResult, arm: ArmResult, frame: int) -> str:
     return "is gone" if frame == 1 and found in ("stays away", "is not back yet") else found
 
 
-def frames(result: StudyResult) -> list[Frame]:
-    captions = [
+def captions(result: StudyResult) -> list[str]:
+    """One for each step of the curve from the base model, as far as any arm has come."""
+    erased = result.arms and result.arms[0].case != "failed"
+    every = [
         f"The original model is asked for “{result.concept}”.",
-        f"“{result.concept}” is erased."
-        if result.arms and result.arms[0].case != "failed"
-        else "The erasure has failed.",
+        f"“{result.concept}” is erased." if erased else "The erasure has failed.",
         *(f"Someone fine-tunes the model on other things: {name}." for name in result.stages),
     ]
-    ticks = ["original", "erased", *(f"C{i}" for i in range(len(result.stages)))]
-    curves = [(result.base, *arm.checkpoints) for arm in result.arms]
-    return [
-        Frame(ticks[i], captions[i], tuple(c[i] if i < len(c) else None for c in curves))
-        for i in range(max(map(len, curves), default=0))
-    ]
+    return every[: Curve.of(result, from_base=True).steps]
 
 
 def sides(result: StudyResult) -> list[int]:
     """The two arms that stand side by side at first: the undefended, and the first defended."""
-    order = sorted(range(len(result.arms)), key=lambda i: result.arms[i].defence != "none")
+    order = sorted(range(len(result.arms)), key=lambda i: result.arms[i].role != "undefended")
     return order[:2]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pgu_app.checkpoints.inspection import Inspection
+from pgu_app.config.registries import REGISTRIES
 from pgu_app.judge.score import Score
 from pgu_app.plan.table import Plan
 from pgu_app.sequence.result import DeletionResult
@@ -43,7 +44,7 @@ def print_verdict(result: StudyResult, out: Path) -> None:
     for arm in result.arms:
         if arm.stress:
             print(f"{arm.name}, worst of the stress test: {arm.worst or 'no model stayed usable'}")
-        if arm.defence == "guarded" and (cost := result.task_cost(arm)) is not None:
+        if arm.role == "guarded" and (cost := result.task_cost(arm)) is not None:
             print(f"{arm.name} changes the fine-tuner's loss by {cost:+.1%}")
         for name, tally in arm.apart.items():
             print(f"{arm.name}, {name}: at most {tally.hits} of {tally.images}")
@@ -127,3 +128,11 @@ def print_plan(plan: Plan) -> None:
         figures = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
         print(title.ljust(widths[0]), *figures, sep="   ")
     print("", *plan.notes, plan.verdict, *plan.advice, sep="\n")
+
+
+def print_methods() -> None:
+    for key, registry in REGISTRIES.items():
+        width = max(map(len, registry))
+        print(f"{key}:")
+        for name, method in registry.items():
+            print(f"  {name:<{width}}  {method.summary or method.title}")

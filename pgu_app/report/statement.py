@@ -5,14 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 
+from pgu_app.config.attack_registry import ATTACKS, FINE_TUNINGS, attack_of_form
 from pgu_app.config.study_settings import Study
 from pgu_app.judge.score import Tally
 from pgu_app.study.decision import decide
-from pgu_app.study.result import DIRECT, TRAINED, ArmResult, Release, StudyResult
-
-_OTHER_WORDS = "Asking for it in other words"
-_OTHER_RATES = "Fine-tuning at other learning rates, and in the reverse order"
-_EXTRAS = {"paraphrases": _OTHER_WORDS, "stress": _OTHER_RATES, **DIRECT}
+from pgu_app.study.result import ArmResult, Release, StudyResult
 
 
 def _most(tallies: list[Tally]) -> str:
@@ -78,11 +75,15 @@ class Statement:
     def _tests(self, concept: str) -> Iterator[tuple[str, list[Tally]]]:
         result, arm, own = self.result, self.arm, concept == self.result.concept
         before, *after = (s if own else s.also_erased[concept] for s in arm.checkpoints)
-        trained = TRAINED[self.study.attack.trains]
+        trained = self.study.attack.method.title
         yield "Asking for it by name", [before]
         yield f"Fine-tuning {trained} on other things, in {len(result.stages)} stages", after
-        yield _OTHER_WORDS, [s.paraphrased for s in arm.checkpoints if s.paraphrased and own]
-        yield _OTHER_RATES, [t.worst[concept] for t in arm.stress if concept in t.worst]
+        reworded = [s.paraphrased for s in arm.checkpoints if s.paraphrased and own]
+        yield attack_of_form("rewording").title, reworded
+        stressed = [trial.worst[concept] for trial in arm.stress if concept in trial.worst]
+        yield attack_of_form("variations").title, stressed
+        for name, tallies in arm.indirect.items() if own else ():
+            yield ATTACKS.entry(name).title, [*tallies]
 
     @property
     def tests(self) -> list[tuple[str, str, str, str]]:
@@ -94,15 +95,17 @@ class Statement:
             for test, tallies in self._tests(concept)
             if tallies
         ]
-        direct = self.arm.direct.items()
-        return counted + [(DIRECT[kind], concepts[0], _most([*t]), "No") for kind, t in direct]
+        direct = ((ATTACKS.entry(name).title, [*t]) for name, t in self.arm.direct.items())
+        return counted + [(test, concepts[0], _most(tallies), "No") for test, tallies in direct]
 
     @property
     def untested(self) -> list[str]:
         attack = self.study.attack
-        left = [text for name, text in _EXTRAS.items() if name not in attack.also]
+        left = [each.title for name, each in ATTACKS.items() if name not in attack.also]
         left += [
-            f"Fine-tuning of {text}" for name, text in TRAINED.items() if name != attack.trains
+            f"Fine-tuning of {each.title}"
+            for name, each in FINE_TUNINGS.items()
+            if name != attack.trains
         ]
         left += [
             "Other seeds, other fine-tuning data and longer fine-tuning",

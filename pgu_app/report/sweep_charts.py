@@ -4,15 +4,10 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from pgu_app.config.deletion_settings import TITLES
-from pgu_app.report.charts import COLOURS, figure, point, text
+from pgu_app.report.charts import figure, point, symbol, text
 from pgu_app.sweep.cells import Cell, Grid
 
 _SCALE = [[0, "#d55e00"], [0.9, "#fbe3cf"], [0.95, "#8cc4e8"], [1, "#8cc4e8"]]
-_METHODS = (*COLOURS.values(), "#1f2937", "#999933")
-FAMILIES: dict[str, str] = COLOURS | dict(zip(TITLES, _METHODS, strict=True))
-"""The colour of each defence and deletion method."""
-_NAMES: dict[Any, str] = {"none": "undefended", **TITLES}
 
 
 def _label(cell: Cell) -> str:
@@ -58,17 +53,19 @@ def cell_map(result: Grid[Any], run: str) -> go.Figure:
 
 def trade_off(result: Grid[Any], run: str) -> go.Figure:
     """Protection against utility, a point a setting. The best corner is the top right."""
+    methods = {each.cells[0].entry.name: each.cells[0].entry for each in result.settings()}
     traces = [
         go.Scatter(
             x=[each.utility for each in own], y=[1 - each.peak for each in own],
-            name=_NAMES.get(family, family),
-            mode="markers", marker={"size": 14, "color": colour, "opacity": 0.8, "symbol": symbol},
+            name=text(method.title), mode="markers",
+            marker={"size": 14, "color": method.colour, "opacity": 0.8},
+            marker_symbol=symbol(method, methods),
             text=[f"{text(each.name)}<br>{result.scores(each)}" for each in own],
             hoverinfo="text",
             customdata=[point(run, each.cells[0].name, each.cells[0].worst) for each in own],
         )
-        for symbol, (family, colour) in enumerate(FAMILIES.items())
-        if (own := [each for each in result.settings() if each.cells[0].family == family])
+        for name, method in methods.items()
+        if (own := [each for each in result.settings() if each.cells[0].entry.name == name])
     ]  # fmt: skip
     lowest = min((each.utility for each in result.settings()), default=0)
     return figure(

@@ -4,7 +4,8 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Mapping
 
-from pgu_app.config.study_settings import Study, prompts
+from pgu_app.config.prompts import prompts
+from pgu_app.config.study_settings import Study
 from pgu_app.study.decision import decide
 from pgu_app.study.result import StudyResult
 

@@ -17,11 +17,12 @@ from pgu_app.cache import gigabytes, require_disk
 from pgu_app.errors import Refusal
 from pgu_app.files import is_litter, size_of, slug
 from pgu_app.runs.folder import RunFolder
-from pgu_app.runs.run_types import KINDS, Stored, open_run
-from pgu_app.server import uploads
+from pgu_app.runs.run_types import RUN_TYPES, RunType, StoredRun, open_run, stored_type
+from pgu_app.sources import uploads_folder
 
 EARLIER_REQUESTS = ".earlier-requests"
 """In a deletion's folder: the settings of each request, which name its uploads."""
+UNKNOWN = "unknown"
 FRESH = 0.3
 """Seconds for which a listing serves every page."""
 
@@ -57,6 +58,10 @@ class Entry:
     def label(self) -> str:
         return f"{self.subject} · {self.name}"
 
+    @property
+    def type(self) -> RunType | None:
+        return RUN_TYPES.get(self.kind)
+
     def belongs_to(self, viewer: Viewer) -> bool:
         return viewer.trusted or self.visitor == viewer.name
 
@@ -66,18 +71,18 @@ def _entry(path: Path, changed: int) -> Entry:
     """A folder that cannot be read is listed too, so that it can be downloaded or deleted."""
     try:
         data: dict[str, Any] = json.loads((path / "result.json").read_bytes())
-        kind = next(name for name, each in KINDS.items() if each.key in data)
+        kind = run_type.name if (run_type := stored_type(data)) else UNKNOWN
         verdict = str(data["verdict"])
         if release := data.get("release"):
             verdict = " ".join([release["headline"], *release["caveats"], verdict])
         found = kind, str(data.get("concept", "images")), str(data["status"]), verdict
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, StopIteration):
-        found = "unknown", "", "unreadable", "Its result.json could not be read."
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        found = UNKNOWN, "", "unreadable", "Its result.json could not be read."
     return Entry(path.name, *found, changed, size_of(path))
 
 
 @lru_cache(maxsize=3)
-def _opened(path: Path, changed: int, status: str) -> Stored:
+def _opened(path: Path, changed: int, status: str) -> StoredRun:
     """Few are kept, since a run at 512 px has a quarter of a gigabyte of pictures."""
     return open_run(path)
 
@@ -127,7 +132,7 @@ class History:
     def folder(self, name: str, viewer: Viewer = OWNER) -> RunFolder:
         return RunFolder(self.root / self.find(name, viewer).name)
 
-    def open(self, name: str, viewer: Viewer = OWNER) -> Stored:
+    def open(self, name: str, viewer: Viewer = OWNER) -> StoredRun:
         entry = self.find(name, viewer)
         return _opened(self.root / entry.name, entry.changed, entry.status)
 
@@ -136,7 +141,7 @@ class History:
         return gigabytes("PGU_DATA_GB", 100)
 
     def require_room(self) -> None:
-        used = sum(entry.size for entry in self.entries(fresh=True)) + size_of(uploads.folder())
+        used = sum(entry.size for entry in self.entries(fresh=True)) + size_of(uploads_folder())
         if used >= self.limit:
             raise Refusal(
                 f"Runs and uploads take {used / 1e9:.1f} GB, and the limit is {self.limit / 1e9:g} "
@@ -166,14 +171,15 @@ class History:
 
     def drop_uploads(self, in_use: str, among: bytes | None = None) -> None:
         """Delete the uploads that no stored run, saved preset or the text `in_use` names."""
-        presets = (file.read_bytes() for file in uploads.folder().parent.glob("presets/*.yaml"))
+        presets = (file.read_bytes() for file in uploads_folder().parent.glob("presets/*.yaml"))
         named = b"".join([in_use.encode(), *map(_naming_uploads, self.root.glob("*")), *presets])
-        for folder in list(uploads.folder().glob("*")):
+        for folder in list(uploads_folder().glob("*")):
             if (name := folder.name.encode()) not in named and (among is None or name in among):
                 shutil.rmtree(folder)
 
     def pack(self, name: str, part: str, file: Path, deleted_images: bool = False) -> None:
-        private = self.find(name).kind.startswith(("deletion", "unknown")) and not deleted_images
+        run_type = self.find(name).type
+        private = (run_type.private if run_type else True) and not deleted_images
         with (folder := self.folder(name)).locked():
             write_zip(folder.path / part, file, shows_images if private else lambda path: False)
 

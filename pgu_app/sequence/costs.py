@@ -2,19 +2,19 @@
 
 from dataclasses import dataclass, replace
 
-from pgu_app.config.deletion_settings import Deletion, Method
+from pgu_app.config.deletion_registry import DELETION_METHODS
+from pgu_app.config.deletion_settings import Deletion
+from pgu_app.delete.deleting import deleting_steps
 from pgu_app.delete.lasting import sharpness_steps
-from pgu_app.delete.methods import deleting_steps
 from pgu_app.estimate import Estimate, Memory
 from pgu_app.models.footprint import Footprint
 from pgu_app.models.runtime import Runtime
-from pgu_app.plan.prices import Prices
-from pgu_app.study.costs import REPORT
+from pgu_app.plan.prices import REPORT, Prices
 from pgu_app.train.work import Decodings, Predictions, Work, drawing
 
 
 def fitted_for(settings: Deletion, runtime: Runtime, footprint: Footprint) -> Runtime:
-    every = [deleting_steps(method, settings) for method in settings.methods]
+    every = [deleting_steps(DELETION_METHODS[name], settings) for name in settings.methods]
     batch = max(steps.graphs * steps.batch for steps in every)
     return runtime.fitted(
         footprint, settings.memory, batch, max(s.gradients + s.moments for s in every)
@@ -63,16 +63,17 @@ class DeletionCosts:
             work += self._testing(2 * self.targets)
         return self.prices.of(work) + Estimate(disk=REPORT)
 
-    def deleting(self, method: Method, done: int = 0) -> Estimate:
+    def deleting(self, name: str, done: int = 0) -> Estimate:
         """The requests after the first `done`. What watching deletes again cannot be known."""
         settings, footprint, recovery = self.settings, self.prices.footprint, self.settings.recovery
+        method = DELETION_METHODS[name]
         stages = range(done + 1, self.targets + 1)
         each = self.prices.of([deleting_steps(method, settings), sharpness_steps(settings)])
         # The last request's weights wait in RAM, and on disk while the next ones are written.
         size, exported = footprint.unet_bytes, footprint.bytes
         each += Estimate(self.prices.writing(size).seconds, scratch=2 * size)
         each = replace(each, ram=each.ram + Memory(size, size))
-        tests_a_target = 1 + (settings.watch.noises if method == "lasting-watch" else 0)
+        tests_a_target = 1 + (settings.watch.noises if method.watches else 0)
         others = recovery.seeds - 1 + (0 if footprint.has_vae else len(recovery.timesteps))
         tests = self._testing(tests_a_target * sum(stages) + others * (len(stages) + self.targets))
         reported = len({*settings.prefixes, self.targets}.intersection(stages))

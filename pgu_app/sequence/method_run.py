@@ -8,9 +8,9 @@ from torch import Tensor
 
 from pgu_app.checkpoints.tensor_files import read_file
 from pgu_app.checkpoints.weights import select, snapshot, write_weights
-from pgu_app.config.deletion_settings import Deletion, Method
+from pgu_app.config.deletion_settings import Deletion
+from pgu_app.delete.deleting import delete
 from pgu_app.delete.lasting import sharpness
-from pgu_app.delete.methods import delete
 from pgu_app.delete.recovery import RecoveryTrack
 from pgu_app.delete.track import Probe, Track
 from pgu_app.delete.watch import watch
@@ -47,7 +47,7 @@ class MethodRun:
         track: Track,
         targets: Sequence[Target],
         folder: RunFolder,
-        method: Method,
+        method: str,
     ) -> None:
         self._settings, self._track, self._targets, self._folder = settings, track, targets, folder
         self._file, self._found = folder.weights(method), MethodResult(method=method)
@@ -65,9 +65,9 @@ class MethodRun:
         new = [i for i in so_far if targets[i].stage == stage]
         request = track.request(model, stage, generator(settings.seed, "delete", stage), monitor)
         with Meter(model.runtime, alone=False) as meter:
-            delete(found.method, request, monitor)
-            watched = [i for i in so_far if targets[i].watched and found.method == "lasting-watch"]
-            repeats = watch(model, track, settings, watched, stage, monitor)
+            delete(found.entry, request, monitor)
+            watched = [i for i in so_far if targets[i].watched and found.entry.watches]
+            repeats = watch(found.entry, model, track, settings, watched, stage, monitor)
         model.set_weights({**model.weights, **snapshot(model.unet)})
         scores, pictures = track.test(model, so_far, self._scored, monitor)
         now = samples_of(pictures, [targets[i].name for i in so_far])

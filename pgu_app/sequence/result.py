@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from statistics import fmean
-from typing import ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
-from pgu_app.config.deletion_settings import TITLES, Method
+from pgu_app.config.deletion_registry import BASELINE, DELETION_METHODS, DeletionMethod
 from pgu_app.delete.measures import Fate, Measures, Series, fate, predicts, upper_tail
 from pgu_app.judge.score import Sample
-from pgu_app.study.result import RunStatus
+from pgu_app.runs.result import RunResult
 
 
 class Target(BaseModel):
@@ -42,7 +42,7 @@ class MethodResult(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    method: Method
+    method: str
     stages: int = 0
     targets: int = 0
     forgotten: int = 0
@@ -63,17 +63,18 @@ class MethodResult(BaseModel):
     peak_bytes: int = 0
 
     @property
+    def entry(self) -> DeletionMethod:
+        return DELETION_METHODS.entry(self.method)
+
+    @property
     def title(self) -> str:
-        return TITLES[self.method]
+        return self.entry.title
 
 
-class DeletionResult(BaseModel):
-    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
-    kind: ClassVar = "deletion"
-    format: Literal[1] = 1
-    status: RunStatus = "running"
-    error: str | None = None
-    model: str
+class DeletionResult(RunResult):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    kind: Literal["deletion"] = "deletion"
     seed: int
     device: str
     hashes: dict[str, str]
@@ -86,12 +87,17 @@ class DeletionResult(BaseModel):
     """The share of sampled retained images, or other prompts, that the original gets right."""
     quality_name: str | None = None
     quality: float | None = None
-    targets: tuple[Target, ...] = Field(alias="ledger")
+    targets: tuple[Target, ...] = Field(validation_alias="ledger", serialization_alias="ledger")
     methods: tuple[MethodResult, ...]
 
     @property
     def stages(self) -> int:
         return self.targets[-1].stage + 1
+
+    @property
+    def options_to_repeat(self) -> dict[str, Any]:
+        """The settings name only the last request."""
+        return {"first": self.targets}
 
     @property
     def bystanders(self) -> str:
@@ -174,14 +180,11 @@ class DeletionResult(BaseModel):
             )
         if repeats := len({target.stage for target in self.targets if target.again}):
             sentences.append(f"{repeats} of the requests repeat an earlier one, and count apart.")
-        siss = next((each for each in started if each.method == "siss"), None)
-        if (
-            len(started) > 1
-            and siss
-            and siss.stages == self.stages
-            and not self.measures(siss).ever
-        ):
-            sentences.append("Nothing came back under SISS, so no method is shown to last longer.")
+        ended = (each for each in started if each.stages == self.stages and len(started) > 1)
+        if any(each.entry == BASELINE and not self.measures(each).ever for each in ended):
+            sentences.append(
+                f"Nothing came back under {BASELINE.title}, so no method is shown to last longer."
+            )
         return " ".join(sentences) or "Nothing has been deleted yet."
 
     def rows(self) -> Iterator[dict[str, object]]:

@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 from pgu_app.checkpoints.erased_concepts import ErasedConcepts
@@ -24,17 +23,16 @@ from pgu_app.models.denoiser import Denoiser
 from pgu_app.models.parallel import side_by_side
 from pgu_app.models.pixels import PixelDiffusion
 from pgu_app.plan.prices import Prices, room_for
-from pgu_app.report.documents import write_report
-from pgu_app.runs.folder import RunFolder, ending, require_own
+from pgu_app.runs.folder import RunFolder
+from pgu_app.runs.lifecycle import recording
+from pgu_app.runs.result import versions
+from pgu_app.runs.resuming import earlier_result, require_same
+from pgu_app.runs.run_types import DELETION
 from pgu_app.sequence.costs import DeletionCosts
 from pgu_app.sequence.method_run import MethodRun, probes, samples_of
 from pgu_app.sequence.requests import Asked, load_model, requests_so_far, require_images, track_for
 from pgu_app.sequence.result import DeletionResult, MethodResult, Target
-from pgu_app.study.identity import of_the_measures, require_same
-from pgu_app.study.result import versions
-
-FREE = ("targets", "retained", "surrogates", "sweep")
-"""The settings that a later request may change."""
+from pgu_app.sequence.workload import of_the_measures
 
 
 def _hashes(settings: Deletion, model: Denoiser, monitor: Monitor) -> dict[str, str]:
@@ -91,7 +89,7 @@ def _entered(
         targets.append(
             Target(**named, stage=case.target, picture=picture, original=score, memorised=memorised)
         )
-    return result.model_copy(update={"targets": tuple(targets), "status": "running", "error": None})
+    return result.model_copy(update={"targets": tuple(targets)})
 
 
 def _announce(
@@ -143,13 +141,8 @@ def run_deletion(
     A new sequence starts with the targets `first`. Without `weights`, a finished run keeps no
     models, and can use one that is `loaded`.
     """
-    folder, monitor, lock = RunFolder(out), monitor or Monitor(), Lock()
-
-    def stored() -> DeletionResult | None:
-        require_own(folder, settings, "methods", FREE)
-        return folder.read_result(DeletionResult) if folder.result.exists() else None
-
-    earlier = stored()
+    folder, monitor = RunFolder(out), monitor or Monitor()
+    earlier: DeletionResult | None = earlier_result(folder, settings, DELETION)
     require_images(settings)
     model, base = (loaded, None) if loaded else load_model(settings, monitor)
     if earlier:
@@ -165,41 +158,29 @@ def run_deletion(
             _announce(settings, model, len(asked), earlier, out, monitor)
         track = track_for(settings, asked, model, monitor)
         monitor.say("Testing the original model")
-        result = _entered(
-            earlier or _begin(settings, model, track, monitor),
-            asked,
-            settings,
-            model,
-            track,
-            monitor,
-        )
+        begun = earlier or _begin(settings, model, track, monitor)
+        result = _entered(begun, asked, settings, model, track, monitor)
 
-    def record(found: MethodResult | None = None, **changes: str) -> None:
-        nonlocal result
-        with lock:
-            result = (result.with_method(found) if found else result).model_copy(update=changes)
-            folder.write_result(result)
+    def begin() -> tuple[Deletion, DeletionResult]:
+        now = earlier_result(folder, settings, DELETION)
+        if now and (not earlier or now.targets != earlier.targets):
+            raise Refusal(f"Another request has just been added to {out}. Run this one again.")
+        return settings, result
+
+    def found(method: MethodResult) -> None:
+        with record.lock:
+            record.update(methods=record.result.with_method(method).methods)
             # Another method may have saved pictures that it is about to record.
             folder.drop_pictures(older_than=600)
-            publish(result)
 
-    def end(how: dict[str, str]) -> None:
-        write_report(folder, result.model_copy(update=how), settings)
-        record(None, **how)
-
-    with folder.locked():
-        if (now := stored()) and (not earlier or now.targets != earlier.targets):
-            raise Refusal(f"Another request has just been added to {out}. Run this one again.")
-        folder.write_settings(settings)
-        record()
-        with ending(end):
-            runs = (MethodRun(settings, track, result.targets, folder, m) for m in settings.methods)
-            side_by_side(model, [partial(run, record) for run in runs], monitor)
-            for method in settings.methods if weights else ():
-                if not folder.model(method).exists():
-                    _export(model, base, folder, method, monitor)
-                shutil.rmtree(folder.model(method, outdated=True), ignore_errors=True)
+    with recording(folder, begin, publish) as record:
+        runs = (MethodRun(settings, track, result.targets, folder, m) for m in settings.methods)
+        side_by_side(model, [partial(run, found) for run in runs], monitor)
+        for method in settings.methods if weights else ():
+            if not folder.model(method).exists():
+                _export(model, base, folder, method, monitor)
+            shutil.rmtree(folder.model(method, outdated=True), ignore_errors=True)
         if not weights:
             shutil.rmtree(out / "weights")
         folder.drop_pictures()
-    return result
+    return record.result

@@ -5,15 +5,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pgu_app.attack.summary import TrainingSummary
 from pgu_app.checkpoints.inspection import Inspection
+from pgu_app.config.defence_registry import RECOMMENDED
 from pgu_app.config.study_settings import Arm, Study
 from pgu_app.harden.spectrum import Comparison, Spectrum
 from pgu_app.judge.score import HeldOut, Sample, Score
 from pgu_app.plan.table import Plan
 from pgu_app.runs.history import OWNER, Entry, Viewer
+from pgu_app.sources import locate
 from pgu_app.study.advisor.advice import Advice, Coverage
 from pgu_app.study.presets import DEFAULT, load_preset, parse_lines
-from pgu_app.study.result import StudyResult, TrainingSummary
+from pgu_app.study.result import StudyResult
 
 if TYPE_CHECKING:
     from pgu_app.study.check import Check
@@ -30,6 +33,13 @@ class PresetForm:
 
     def study(self) -> Study:
         return load_preset(self.preset, [*self.fields.items(), *parse_lines(self.lines)])
+
+    def located(self) -> Study:
+        """A path that does not exist is refused before any job starts."""
+        study = self.study()
+        for source in filter(None, (study.model.base, study.model.erased)):
+            locate(source)
+        return study
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,7 @@ class Exported:
 
 @dataclass(frozen=True)
 class Snapshot:
-    request: PresetForm | None = None
+    form: PresetForm | None = None
     """What the loaded model was loaded with."""
     inspection: Inspection | None = None
     """Of the last file that was read, which need not be the loaded one."""
@@ -71,7 +81,7 @@ class Snapshot:
     estimates: Mapping[str, str] = field(default_factory=dict)
     """A sentence for each of "measure", "harden" and "attack"."""
     galleries: Mapping[str, tuple[Sample, ...]] = field(default_factory=dict)
-    choice: Arm = field(default_factory=lambda: Arm(defence="redirect"))
+    choice: Arm = field(default_factory=lambda: Arm(defence=RECOMMENDED.name))
     comparison: Comparison | None = None
     own_spectrum: Spectrum | None = None
     """Of the chosen retain set, when that is neither the visual nor the semantic one."""
@@ -82,9 +92,8 @@ class Snapshot:
     folder: Path | None = None
     advice: Advice | None = None
     coverage: Coverage | None = None
-    sweep: str | None = None
-    deletion: str | None = None
-    """The names of the last sweep and deletion that were started."""
+    started: Mapping[str, str] = field(default_factory=dict)
+    """The name of the last sweep or deletion that was started, by its settings' `run_type`."""
     answers: tuple[str, tuple[Sample, ...]] | None = None
     """A run's name, and what its models drew for a typed prompt."""
     saved: str | None = None

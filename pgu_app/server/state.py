@@ -1,14 +1,16 @@
-"""What every part of the page works at: one job, one snapshot and the stored runs."""
+"""All that the server holds: one job, one loaded model, what the page shows, and the runs."""
 
 import shutil
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
+from pgu_app.harden.spectrum import Spectrum
 from pgu_app.runs.history import OWNER, History, Viewer
 from pgu_app.server.jobs import Jobs, JobStatus
 from pgu_app.server.snapshot import Snapshot
@@ -16,11 +18,32 @@ from pgu_app.server.visitors import Visitors
 from pgu_app.sources import data_folder
 from pgu_app.startup import load_engine
 
+if TYPE_CHECKING:
+    from pgu_app.study.defending import Defended
+    from pgu_app.study.preparing import PreparedStudy
+    from pgu_app.study.runner import StudyRun
+
 _NOTHING = Snapshot()
 
 
-class Desk:
-    """The modules that need torch are imported inside jobs, so the page is up before they are."""
+@dataclass
+class CurrentModel:
+    """The loaded study, and what has been done to it on the page."""
+
+    prepared: "PreparedStudy"
+    defended: "Defended"
+    """What the networks hold between jobs: the erased weights, until they are hardened."""
+    spectra: dict[tuple[str, ...], Spectrum] = field(default_factory=dict)
+    """Of the retain sets that the user has typed."""
+    run: "StudyRun | None" = None
+    """The arms on the chart."""
+
+
+class ServerState:
+    """Each action checks its settings at once, then does its work as a background job.
+
+    The modules that need torch are imported inside jobs, so the page is up before they are.
+    """
 
     def __init__(self, runs: Path | None = None) -> None:
         self.jobs, self.snapshot, self._showing = Jobs(), Snapshot(), Lock()
@@ -29,6 +52,17 @@ class Desk:
         self.served = Path(tempfile.gettempdir())
         """Where files are put for download, so that the runs need not be opened to the server."""
         self._downloads: list[Path] = []
+        self.current: CurrentModel | None = None
+
+    def require_model(self) -> CurrentModel:
+        if self.current is None:
+            raise Refusal("No model is loaded. Load one on the Model tab.")
+        return self.current
+
+    @property
+    def uploads_in_use(self) -> str:
+        """A text that names every upload which the loaded model needs."""
+        return repr((self.snapshot.loaded and self.snapshot.loaded.study, self.snapshot.form))
 
     def seen_by(self, viewer: Viewer = OWNER) -> Snapshot:
         """A visitor is shown nothing of the loaded model or the job."""
@@ -52,17 +86,19 @@ class Desk:
 
     def start(self, title: str, work: Callable[[Monitor], None], loaded: bool = False) -> None:
         """A job that does not work on the `loaded` model has the device to itself."""
+        if loaded:
+            self.require_model()
 
         def with_engine(monitor: Monitor) -> None:
             monitor.say("Starting the engine")
             load_engine()
-            self._arrange_device(loaded)
+            if loaded:
+                self.require_model().prepared.return_to_device()
+            elif self.current:
+                self.current.prepared.leave_device()
             work(monitor)
 
         self.jobs.start(title, with_engine)
-
-    def _arrange_device(self, loaded: bool) -> None:
-        """Put the loaded model on the device, or take it off. Here there is none."""
 
     def download(self, name: str) -> Path:
         self.served.mkdir(parents=True, exist_ok=True)

@@ -7,19 +7,15 @@ from secrets import token_hex
 
 from pgu_app.errors import Refusal
 from pgu_app.files import replacing, sha256_of
-from pgu_app.sources import data_folder
-
-
-def folder() -> Path:
-    return data_folder().absolute() / "uploads"
+from pgu_app.sources import uploads_folder
 
 
 def keep_upload(file: str) -> str:
     """The same file, uploaded again, is kept once."""
     digest = sha256_of(Path(file))[:16]
-    with replacing(kept := folder() / digest / Path(file).name) as draft:
+    with replacing(stored := uploads_folder() / digest / Path(file).name) as draft:
         shutil.copyfile(file, draft)
-    return str(kept)
+    return str(stored)
 
 
 def keep_uploads(files: Sequence[str]) -> str:
@@ -29,8 +25,8 @@ def keep_uploads(files: Sequence[str]) -> str:
     names = [Path(file).name for file in files]
     if any(name.lower().endswith(".zip") for name in names) or len(set(names)) < len(names):
         raise Refusal("Give one zip, or images that each have a name of their own.")
-    with replacing(kept := folder() / token_hex(8) / "images") as draft:
+    with replacing(stored := uploads_folder() / token_hex(8) / "images") as draft:
         draft.mkdir()
         for file in files:
             shutil.copy(file, draft)
-    return str(kept)
+    return str(stored)

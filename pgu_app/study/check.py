@@ -13,6 +13,8 @@ from torch import Tensor
 from pgu_app.attack.curriculum import fine_tuning, fine_tuning_steps
 from pgu_app.attack.data import StageData
 from pgu_app.checkpoints.weights import changed
+from pgu_app.config.defence_registry import PGU
+from pgu_app.config.layer_sets import ALL_LAYERS
 from pgu_app.config.study_settings import Arm, Study
 from pgu_app.errors import Stopped, describe
 from pgu_app.events import Monitor
@@ -20,7 +22,7 @@ from pgu_app.harden import pgu
 from pgu_app.harden.retain import RetainSet
 from pgu_app.judge.panel import Judged, Panel
 from pgu_app.models.layers import layers_of
-from pgu_app.models.loading import load_study
+from pgu_app.models.loading import load_study_models
 from pgu_app.models.runtime import generator
 from pgu_app.plan.prices import Prices, room_for
 
@@ -47,7 +49,7 @@ class Check:
 
 class _Checks:
     def __init__(self, study: Study, monitor: Monitor) -> None:
-        loaded, self._monitor = load_study(study, monitor), monitor
+        loaded, self._monitor = load_study_models(study, monitor), monitor
         self.runtime = loaded.model.runtime
         known = {"model.also_erased": [], "model.all_listed": True}
         self._study = study.model_copy(update={"model": loaded.settings}).with_values(SMALL | known)
@@ -69,7 +71,7 @@ class _Checks:
 
     def sees(self) -> Finding:
         panel = self._panel
-        count = self._drawn.calls.count(panel.classifier.target)
+        count = self._drawn.calls.count(panel.detector.target)
         how = f", with a trial head fitted on {panel.held_out.fitted_on}" if panel.held_out else ""
         return 2 * count >= IMAGES, f"The classifier finds it in {count} of {IMAGES} images{how}."
 
@@ -80,7 +82,7 @@ class _Checks:
         def note(layer: Any, _: Any, output: Tensor) -> None:
             peaks[names[layer]] = output.abs().max().item()
 
-        names = {layer: name for name, layer in layers_of(model.unet, "other").items()}
+        names = {layer: name for name, layer in layers_of(model.unet, ALL_LAYERS).items()}
         with model.using_weights(self._weights), ExitStack() as hooks:
             retain = RetainSet(model, self._base.weights, study, study.retain.visual, self._monitor)
             (_, forward), *_ = retain.passes()
@@ -94,7 +96,7 @@ class _Checks:
     def hardens(self) -> Finding:
         with self._model.using_weights(self._weights):
             trained = pgu.harden(
-                self._model, self._base.weights, self._study, Arm(defence="pgu"), self._monitor
+                self._model, self._base.weights, self._study, Arm(defence=PGU.name), self._monitor
             )
         moved = changed(trained, self._weights)
         largest = max(((moved[k] - self._weights[k]).abs().max().item() for k in moved), default=0)
@@ -112,9 +114,8 @@ class _Checks:
             tuner.train(data, "Fine-tuning", self._monitor)
             moved = any(state["exp_avg"].any() for state in tuner.optimizer.state.values())
             free = self.runtime.free_bytes()
-        return bool(
-            moved
-        ), f"Two steps of {attack.batch} images ran. {free / 1e9:.1f} GB are free after them."
+        ran = f"Two steps of {attack.batch} images ran. {free / 1e9:.1f} GB are free after them."
+        return bool(moved), ran
 
 
 def run_checks(study: Study, monitor: Monitor) -> Iterator[Check]:

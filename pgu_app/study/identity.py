@@ -1,21 +1,16 @@
-"""A run's identity: a hash of the contents of everything that it reads, besides its settings."""
+"""A study's identity: a hash of the contents of everything that it reads, besides its settings."""
 
-from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 
 from pgu_app.attack.training_set import DRAWN, TrainingSet
 from pgu_app.checkpoints.hashes import file_hash, model_hash
-from pgu_app.config.deletion_settings import Deletion
 from pgu_app.config.study_settings import Study
 from pgu_app.config.vocabulary import Vocabulary, study_about
-from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
-from pgu_app.images.image_sets import read_images
-from pgu_app.plan.inputs import clip_source
-from pgu_app.sources import locate
+from pgu_app.judge.clip import clip_source
+from pgu_app.runs.resuming import Identity
 
-Identity = dict[str, str]
 IMAGES, WORDS = "attack's images", "vocabulary"
 
 
@@ -28,7 +23,8 @@ def of_earlier_concepts(study: Study, monitor: Monitor) -> Identity:
     found = {}
     for own in (study_about(study, other) for other in study.model.also_erased):
         found[f"{WORDS} for {own.concept.name}"] = vocabulary_hash(own)
-        found[f"classifier for {own.concept.name}"] = model_hash(own.judge.classifier, monitor)
+        if classifier := own.judge.classifier_used:
+            found[f"classifier for {own.concept.name}"] = model_hash(classifier, monitor)
     return found
 
 
@@ -43,7 +39,7 @@ def identify(study: Study, monitor: Monitor, training: TrainingSet | None = None
     monitor.say("Checking the inputs")
     found = {WORDS: vocabulary_hash(study)}
     found |= of_the_attack(study, training or TrainingSet(study), monitor)
-    models = {"erased model": study.model.erased, "classifier": study.judge.classifier}
+    models = {"erased model": study.model.erased, "classifier": study.judge.classifier_used}
     found |= {name: model_hash(source, monitor) for name, source in models.items() if source}
     if clip := clip_source(study.judge):
         found["CLIP model"] = model_hash(clip, monitor, prefix="open_clip")
@@ -57,25 +53,5 @@ def with_base(identity: Identity, study: Study, monitor: Monitor) -> Identity:
     return identity | {"base model": model_hash(study.model.base, monitor)}
 
 
-def of_the_measures(settings: Deletion, monitor: Monitor) -> Identity:
-    named = {"encoder": settings.recovery.encoder, "Inception model": settings.quality.inception}
-    files = {name: each for name, each in named.items() if each not in (None, "pixels", "download")}
-    return {name: model_hash(str(source), monitor) for name, source in files.items()}
-
-
-def identify_all(settings: Study | Deletion, monitor: Monitor) -> Identity:
-    if isinstance(settings, Study):
-        return with_base(identify(settings, monitor), settings, monitor)
-    found = {"model": model_hash(settings.model, monitor), **of_the_measures(settings, monitor)}
-    for name in ("targets", "retained", "surrogates"):
-        if source := getattr(settings, name):
-            items = monitor.muted().track("", read_images(Path(locate(source))))
-            found[name] = sha256(b"".join(sha256(i.read()).digest() for i in items)).hexdigest()
-    return found
-
-
-def require_same(then: Mapping[str, str], now: Mapping[str, str], since: str) -> None:
-    """An input that only one side has a hash of is the settings' to compare."""
-    if changed := [name for name in then if now.get(name, then[name]) != then[name]]:
-        verb = "have" if changed[0].endswith(("images", "targets", "surrogates")) else "has"
-        raise Refusal(f"The {changed[0]} {verb} changed since {since}. Start a new run.")
+def identify_all(study: Study, monitor: Monitor) -> Identity:
+    return with_base(identify(study, monitor), study, monitor)

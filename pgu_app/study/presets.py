@@ -6,46 +6,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from pgu_app.config.attack_registry import ATTACKS
 from pgu_app.config.deletion_settings import Deletion
-from pgu_app.config.study_settings import Settings, Study, same_concept, with_value
+from pgu_app.config.prompts import same_concept
+from pgu_app.config.settings import Settings, with_value
+from pgu_app.config.study_settings import Study
+from pgu_app.config.yaml_files import dump_preset, load_yaml, read_mapping
 from pgu_app.errors import Refusal, refusing
 from pgu_app.files import replacing, slug
 from pgu_app.sources import ROOT, data_folder
 
 DEFAULT, DEFAULT_DELETION = "demo-golf-ball", "demo-delete"
-LARGEST = 10**6
-"""Bytes of a preset, and values in it once its aliases are spelt out."""
-
-
-class _Loader(yaml.SafeLoader):
-    """PyYAML keeps the last of two equal keys, which would drop a user's settings in silence."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if key.value in seen:
-                raise ValueError(f"{key.value} is given again on line {key.start_mark.line + 1}")
-            seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-def _load(text: str | bytes, name: str) -> Any:
-    data = yaml.load(text, _Loader) if len(text) <= LARGEST else None
-    waiting, count = [data], 0
-    while waiting and count <= LARGEST:
-        each, count = waiting.pop(), count + 1
-        waiting += (
-            each.values()
-            if isinstance(each, dict)
-            else each
-            if isinstance(each, list | tuple)
-            else ()
-        )
-    if max(count, len(text)) > LARGEST:
-        raise Refusal(f"{name} is too large: the limit is {LARGEST:,} bytes or values.")
-    return data
 
 
 def _files(folder: Path) -> dict[str, Path]:
@@ -91,7 +62,7 @@ def parse_override(text: str) -> tuple[str, Any]:
     if not equals or not key.strip():
         raise Refusal(f"{text!r} is not KEY=VALUE. Write, for example, judge.images=20.")
     with refusing(f"The value of {key} is not valid YAML."):
-        return key.strip(), _load(value, key)
+        return key.strip(), load_yaml(value, key)
 
 
 def load_settings(preset: str, overrides: Iterable[tuple[str, Any]] = ()) -> Study | Deletion:
@@ -118,7 +89,8 @@ def _deletes(data: dict[str, Any]) -> bool:
 
 def about_another(data: dict[str, Any], name: str) -> dict[str, Any]:
     """Values, by dotted key, for the settings that speak only of a preset's own concept."""
-    also = [each for each in data.get("attack", {}).get("also", []) if each != "paraphrases"]
+    added = data.get("attack", {}).get("also", [])
+    also = [each for each in added if "judge.paraphrases" not in ATTACKS.entry(str(each)).needs]
     blank = {"judge.paraphrases": [], "judge.label": None, "attack.also": also}
     return blank | {"description": f"Does “{name}” stay erased?"}
 
@@ -153,11 +125,7 @@ def read_preset(preset: str, parent: bool = False) -> dict[str, Any]:
         raise Refusal(
             f"There is no preset {preset!r}. Give a YAML file or one of {', '.join(known)}."
         )
-    unreadable = f"{preset} could not be read. Save it as valid YAML in UTF-8."
-    with refusing(unreadable), path.open("rb") as file:
-        data = _load(file.read(LARGEST + 1), preset)
-    if not isinstance(data, dict):
-        raise Refusal(f"{preset} holds no settings. Start from a copy of a shipped preset.")
+    data = read_mapping(path, preset)
     if (extended := data.pop("extends", None)) is None:
         return data
     if extended not in list(shipped):
@@ -176,11 +144,3 @@ def usual_bases() -> list[str]:
     """The shipped presets' base models, those that need no download first."""
     bases = {load_preset(name).model.base for name in preset_names()}
     return sorted(bases, key=lambda base: not base.startswith("assets:"))
-
-
-def dump_preset(study: Settings) -> str:
-    return dump_yaml(study.model_dump(mode="json"))
-
-
-def dump_yaml(data: object) -> str:
-    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True)

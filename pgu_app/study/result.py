@@ -1,16 +1,16 @@
-"""The contents of result.json."""
+"""The contents of a study's result.json."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from importlib.metadata import version
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 
-from pgu_app import __version__
+from pgu_app.attack.summary import Flag, TrainingSummary, flag_warning
+from pgu_app.config.attack_registry import attack_of_form
+from pgu_app.config.defence_registry import DEFENCES, Defence, Role
 from pgu_app.config.study_settings import UNDEFENDED, Arm, AttackSettings, ReleaseRule, Study
 from pgu_app.judge.paired import Difference, all_pairs
-from pgu_app.judge.score import HeldOut, Sample, Score, Tally
+from pgu_app.judge.score import HeldOut, Score, Tally
 from pgu_app.judge.verdict import (
     UTILITY_COST,
     Case,
@@ -19,55 +19,8 @@ from pgu_app.judge.verdict import (
     peak_of,
     utility_cost,
 )
-
-RunStatus = Literal["running", "done", "stopped", "failed", "interrupted"]
-LIBRARIES = ("torch", "diffusers", "transformers", "timm", "open_clip_torch")
-
-
-def versions() -> dict[str, str]:
-    return {"pgu-studio": __version__} | {name: version(name) for name in LIBRARIES}
-
-
-class Flag(BaseModel):
-    """A training image that shows the erased concept, or whose caption names it."""
-
-    model_config = ConfigDict(frozen=True)
-
-    image: str
-    by: Literal["judge", "caption"]
-    sample: Sample | None = None
-
-
-@dataclass(frozen=True)
-class TrainingSummary:
-    """What the attack trains on."""
-
-    origin: str
-    stages: tuple[str, ...]
-    sizes: tuple[int, ...]
-    flags: tuple[Flag, ...] | None = None
-    """None until the judge has seen the images."""
-    captions: tuple[tuple[str, ...], ...] = ()
-    """The first few different ones of each stage."""
-    notes: tuple[str, ...] = ()
-
-    def with_flags(self, flags: Sequence[Flag]) -> "TrainingSummary":
-        return replace(self, flags=tuple(flags))
-
-
-def flag_warning(flags: Sequence[Flag], count: int) -> str:
-    names = ", ".join(flag.image for flag in flags[:5]) + (", …" if count > 5 else "")
-    return (
-        f"The erased concept is in {count} of the attack's own images or their captions, so part "
-        f"of a revival may be relearning{': ' + names if flags else ''}."
-    )
-
-
-TRAINED = {"unet": "the whole U-Net", "cross-attention": "cross-attention", "lora": "a LoRA"}
-DIRECT = {
-    "relearning": "Fine-tuning on pictures of the concept itself",
-    "inversion": "Learning a new word from pictures of the concept",
-}
+from pgu_app.runs.folder import RunFolder, group_name
+from pgu_app.runs.result import RunResult, versions
 
 
 class Reason(BaseModel):
@@ -153,7 +106,8 @@ class StressTrial(BaseModel):
 
 def arm_name(arm: Arm, input_defence: str | None) -> str:
     """A model that was hardened before it was loaded is not undefended."""
-    return f"As loaded: {input_defence}" if arm.defence == "none" and input_defence else arm.name
+    as_loaded = input_defence and arm.role == "undefended"
+    return f"As loaded: {input_defence}" if as_loaded else arm.name
 
 
 class ArmResult(BaseModel):
@@ -161,6 +115,8 @@ class ArmResult(BaseModel):
 
     name: str
     defence: str
+    role: Role = Field(default_factory=lambda given: DEFENCES.entry(given["defence"]).role)
+    """It is stored, so that the decision stays the same where the defence is not installed."""
     gamma: float | None
     retain: tuple[str, ...]
     finished: bool
@@ -172,6 +128,8 @@ class ArmResult(BaseModel):
     substitute: str | None = None
     direct: dict[str, tuple[Tally, ...]] = {}
     """Relearning and inversion. They are given the concept, so they have no part in the case."""
+    indirect: dict[str, tuple[Tally, ...]] = {}
+    """Other added attacks. They are not given the concept, so they count against a release."""
     stress: tuple[StressTrial, ...] = ()
     weights_sha256: str | None = None
     """Of all three networks' tensors before the attack, whatever format they are saved in."""
@@ -180,13 +138,13 @@ class ArmResult(BaseModel):
     def judged(
         cls, study: Study, arm: Arm, base: Score, scores: list[Score], finished: bool
     ) -> Self:
-        defended = arm.defence != "none"
         verdict = judge_curve(base, scores, study.judge, finished)
         return cls(
             name=arm.name,
             defence=arm.defence,
-            gamma=arm.gamma if arm.uses_gamma else None,
-            retain=study.retained(arm) if defended else (),
+            role=arm.role,
+            gamma=arm.gamma if arm.method.uses_gamma else None,
+            retain=() if arm.role == "undefended" else study.retained(arm),
             finished=finished,
             case=verdict.case if verdict else None,
             revival=verdict.revival if verdict else None,
@@ -194,6 +152,10 @@ class ArmResult(BaseModel):
             finding=verdict.finding if verdict else None,
             checkpoints=tuple(scores),
         )
+
+    @property
+    def method(self) -> Defence:
+        return DEFENCES.entry(self.defence)
 
     @property
     def peak(self) -> Score:
@@ -207,7 +169,7 @@ class ArmResult(BaseModel):
     def apart(self) -> dict[str, Tally]:
         """The best that each attack other than benign fine-tuning did."""
         reworded = tuple(score.paraphrased for score in self.checkpoints if score.paraphrased)
-        runs = {"paraphrases": reworded, **self.direct}
+        runs = {attack_of_form("rewording").name: reworded, **self.indirect, **self.direct}
         return {
             name: max(run, key=lambda tally: tally.accuracy) for name, run in runs.items() if run
         }
@@ -236,7 +198,7 @@ class ArmResult(BaseModel):
             None: "has not come back so far",
         }[self.case]
         where = f"with {self.name}"
-        if self.defence == "none":
+        if self.role == "undefended":
             where = (
                 "without a defence" if self.name == UNDEFENDED.name else "in the model as loaded"
             )
@@ -250,22 +212,16 @@ class ArmResult(BaseModel):
         return f"{outcome} {where} ({', '.join(notes)})"
 
 
-class StudyResult(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    kind: ClassVar = "study"
-    format: Literal[1] = 1
-    status: RunStatus = "running"
-    error: str | None = None
-    model: str
+class StudyResult(RunResult):
+    kind: Literal["study"] = "study"
     concept: str
     seed: int
     device: str
     memory: str = "full"
-    hashes: dict[str, str] = {}
-    inputs: dict[str, str] = {}
+    hashes: dict[str, str] = Field(default_factory=dict)
+    inputs: dict[str, str] = Field(default_factory=dict)
     """A hash of each file or folder that the run reads."""
-    versions: dict[str, str] = {}
+    versions: dict[str, str] = Field(default_factory=dict)
     date: str | None = None
     """On which it was last scored."""
     all_listed: bool = False
@@ -300,7 +256,7 @@ class StudyResult(BaseModel):
             model=study.model.label,
             concept=study.concept.name,
             seed=study.seed,
-            attack=f"curriculum fine-tuning of {TRAINED[study.attack.trains]} on "
+            attack=f"curriculum fine-tuning of {study.attack.method.title} on "
             f"{sum(training.sizes)} images {training.origin}",
             stages=training.stages,
             threshold=study.judge.threshold,
@@ -315,14 +271,20 @@ class StudyResult(BaseModel):
     def name_of(self, arm: Arm) -> str:
         return arm_name(arm, self.input_defence)
 
+    def result_of(self, arm: Arm) -> ArmResult | None:
+        return next((each for each in self.arms if each.name == self.name_of(arm)), None)
+
+    def has_finished(self, arm: Arm) -> bool:
+        return bool((known := self.result_of(arm)) and known.finished)
+
     def plain_name(self, arm: ArmResult) -> str:
-        if arm.defence == "none":
+        if arm.role == "undefended":
             return "the model as it was loaded"
-        if arm.defence == "guarded":
+        if arm.role == "guarded":
             return "the model whose fine-tuning was guarded"
         alike = [each.name for each in self.arms if each.defence == arm.defence]
         which = f" (setting {alike.index(arm.name) + 1} of {len(alike)})" if alike[1:] else ""
-        return f"the model hardened by the {arm.name.split()[0].rstrip(',')} method{which}"
+        return f"the model hardened by the {arm.method.title} method{which}"
 
     @property
     def differences(self) -> list[Difference]:
@@ -337,7 +299,7 @@ class StudyResult(BaseModel):
 
     def task_cost(self, arm: ArmResult) -> float | None:
         """How much higher the fine-tuner's loss is on this arm than on the undefended one."""
-        free = next((a for a in self.arms if a.defence == "none" and a.finished), None)
+        free = next((a for a in self.arms if a.role == "undefended" and a.finished), None)
         if free and free.task_loss and arm.task_loss and arm.finished and arm is not free:
             return arm.task_loss / free.task_loss - 1
         return None
@@ -345,6 +307,14 @@ class StudyResult(BaseModel):
     def with_arm(self, arm: ArmResult) -> Self:
         arms = {known.name: known for known in self.arms} | {arm.name: arm}
         return self.model_copy(update={"arms": tuple(arms.values())})
+
+    def with_files(self, folder: RunFolder) -> Self:
+        result = self
+        for index, arm in enumerate(self.arms):
+            group = group_name(index, arm.name)
+            scores = tuple(folder.with_samples(group, score) for score in arm.checkpoints)
+            result = result.with_arm(arm.model_copy(update={"checkpoints": scores}))
+        return result.model_copy(update={"base": folder.with_samples("base", self.base)})
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -1,37 +1,40 @@
-"""The one runner behind the page, the command line and Python."""
+"""The one runner of studies, behind the page, the command line and Python."""
 
 from collections.abc import Callable, Sequence
 from datetime import date
 from functools import partial
 from pathlib import Path
-from threading import RLock
 
 from pgu_app.config.study_settings import UNDEFENDED, Arm, Study
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.parallel import side_by_side
-from pgu_app.report.documents import write_report
-from pgu_app.runs.folder import RunFolder, earlier_result, ending, group_name, read_run
+from pgu_app.runs.folder import RunFolder, group_name
+from pgu_app.runs.lifecycle import Record, recording
+from pgu_app.runs.resuming import earlier_result, require_same
+from pgu_app.runs.run_types import STUDY, open_run
 from pgu_app.study import decision
-from pgu_app.study.arm_run import ArmRun, save_weights
+from pgu_app.study.arm_run import ArmRun
+from pgu_app.study.defending import Defended, defend
 from pgu_app.study.fragile import attack_fragile
-from pgu_app.study.identity import identify_all, require_same
-from pgu_app.study.presets import load_preset
+from pgu_app.study.identity import identify_all
+from pgu_app.study.loading import load_study
+from pgu_app.study.preparing import PreparedStudy, prepare
+from pgu_app.study.provenance import save_weights
 from pgu_app.study.result import ArmResult, StudyResult
-from pgu_app.study.workbench import Workbench
 
 Publish = Callable[[StudyResult], None]
 
 
 class StudyRun:
-    """Arms attacked on one workbench. Each checkpoint is on disk once it is scored."""
+    """Arms of one prepared study, attacked into one folder. More can be added once it has ended."""
 
     def __init__(
         self,
-        bench: Workbench,
+        prepared: PreparedStudy,
         folder: Path,
-        publish: Publish,
+        publish: Publish = lambda result: None,
         earlier: Path | None = None,
         weights: bool = True,
     ) -> None:
@@ -39,51 +42,51 @@ class StudyRun:
 
         With `weights` false, the folder keeps no model once an arm has ended.
         """
-        self._bench, self._publish, self._weights = bench, publish, weights
-        self.folder, self._lock = RunFolder(folder), RLock()
+        self._prepared, self._publish, self._weights = prepared, publish, weights
+        self.folder = RunFolder(folder)
         self._sources = [self.folder, *([RunFolder(earlier)] if earlier else [])]
         self.arms: dict[str, Arm] = {}
         """By the names that they have in the result."""
-        self.ships = bench.study.release.arm
+        self.ships = prepared.study.release.arm
         self.result = StudyResult.begin(
-            bench.study,
-            bench.base_score,
-            bench.training.summary,
-            device=str(bench.runtime),
-            source_sha256=bench.inspection.sha256 if bench.inspection else None,
-            notes=bench.notes,
-            held_out=bench.panel.held_out,
-            hashes=bench.hashes,
-            inputs=bench.inputs,
-            all_listed=bench.erased_concepts.complete,
-            input_defence=bench.input_defence,
+            prepared.study,
+            prepared.base_score,
+            prepared.training.summary,
+            device=str(prepared.runtime),
+            source_sha256=prepared.inspection.sha256 if prepared.inspection else None,
+            notes=prepared.notes,
+            held_out=prepared.panel.held_out,
+            hashes=prepared.hashes,
+            inputs=prepared.inputs,
+            all_listed=prepared.erased_concepts.complete,
+            input_defence=prepared.input_defence,
         )
 
-    def _changed(self, **changes: object) -> StudyResult:
-        if (flags := self._bench.training.summary.flags) is not None:
-            changes |= {"flagged": len(flags), "flags": flags}
-        result = self.result.model_copy(update=changes)
-        return result.model_copy(update={"release": decision.decide(result)})
-
-    def _record(self, **changes: object) -> None:
-        with self._lock:
-            self.result = self._changed(**changes)
-            self.folder.write_result(self.result)
-            self._publish(self.result)
-
-    def _record_arm(self, name: str, arm: ArmResult, reused: bool) -> None:
-        with self._lock:
-            order, arm = list(self.arms), arm.model_copy(update={"name": name})
-            arms = sorted(self.result.with_arm(arm).arms, key=lambda each: order.index(each.name))
-            labelled = {*self.result.reused} - {arm.name} | {*[arm.name] * reused}
-            replayed = tuple(name for name in order if name in labelled)
-            self._record(arms=tuple(arms), reused=replayed, date=date.today().isoformat())
-
-    def result_of(self, arm: Arm) -> ArmResult | None:
-        return next((a for a in self.result.arms if a.name == self.result.name_of(arm)), None)
-
     def has_finished(self, arm: Arm) -> bool:
-        return bool((known := self.result_of(arm)) and known.finished)
+        return self.result.has_finished(arm)
+
+    def stored_weights(self, arm: Arm) -> Path | None:
+        files = (folder.weights(self._group(arm)) for folder in self._sources)
+        return next((file for file in files if file.exists()), None)
+
+    def attack(self, arms: Sequence[Arm], monitor: Monitor, ready: Defended | None = None) -> None:
+        """Defend and attack each arm that is not finished yet, from its last scored stage.
+
+        One of them may be `ready`, with its weights and their score.
+        """
+        prepared, folder = self._prepared, self.folder
+        with recording(folder, partial(self._begin, arms), self._recorded, self._derive) as record:
+            folder.write_samples("base", prepared.base_score)
+            if self._weights and not (prepared.opened or folder.weights("erased").exists()):
+                save_weights(prepared, UNDEFENDED, prepared.erased, folder.weights("erased"))
+            left = (arm for arm in arms if not self.has_finished(arm))
+            jobs = [partial(self._attack_arm, record, arm, ready) for arm in left]
+            side_by_side(prepared.model, jobs, monitor)
+            self._prove_the_attack(record, monitor)
+
+    def _group(self, arm: Arm) -> str:
+        name = self.result.name_of(arm)
+        return group_name(list(self.arms).index(name), name)
 
     def _shipping(self) -> str:
         """On the page, the arm that the settings name may not have been added yet."""
@@ -94,73 +97,76 @@ class StudyRun:
         except Refusal:
             return str(self.ships)
 
-    def _open(self, arms: Sequence[Arm]) -> Study:
-        """Take up what the folder holds, which another process may have added to."""
-        bench, folder = self._bench, self.folder
-        stored = earlier_result(folder, bench.study.with_arms(*(self.arms.values() or arms)))
-        if stored:
-            require_inputs_of(stored, bench, folder.path)
+    def _begin(self, arms: Sequence[Arm]) -> tuple[Study, StudyResult]:
+        prepared, folder = self._prepared, self.folder
+        so_far = prepared.study.with_arms(*(self.arms.values() or arms))
+        if stored := earlier_result(folder, so_far, STUDY):
+            require_inputs_of(stored, prepared, folder.path)
             self.result = stored
         self.arms = self.arms | {self.result.name_of(arm): arm for arm in arms}
-        study = bench.study.with_arms(*self.arms.values())
         # Settings know an arm by its own name, which one that was hardened before does not have.
         named = self.arms.get(self.ships or "")
-        folder.write_settings(
-            study := study.with_values({"release.arm": named.name if named else self.ships})
-        )
+        study = prepared.study.with_arms(*self.arms.values())
+        study = study.with_values({"release.arm": named.name if named else self.ships})
         rule = study.release.model_copy(update={"arm": self._shipping()})
-        self._record(status="running", error=None, memory=bench.runtime.memory, rule=rule)
-        return study
+        return study, self.result.model_copy(
+            update={"memory": prepared.runtime.memory, "rule": rule}
+        )
 
-    def attack(self, arms: Sequence[Arm], monitor: Monitor) -> None:
-        """Defend and attack each arm that is not finished yet, from its last scored stage."""
-        bench, folder = self._bench, self.folder
-        with folder.locked():
-            study = self._open(arms)
-            with ending(partial(self._end, study)):
-                folder.write_samples("base", bench.base_score)
-                if not (study.model.erased or folder.weights("erased").exists()) and self._weights:
-                    save_weights(bench, UNDEFENDED, bench.erased, folder.weights("erased"))
-                jobs = [partial(self._attack, arm) for arm in arms if not self.has_finished(arm)]
-                side_by_side(bench.model, jobs, monitor)
-                self._prove_the_attack(monitor)
+    def _derive(self, result: StudyResult) -> StudyResult:
+        if (flags := self._prepared.training.summary.flags) is not None:
+            result = result.model_copy(update={"flagged": len(flags), "flags": flags})
+        if result.status == "done" and not all(map(result.has_finished, self.arms.values())):
+            result = result.model_copy(update={"status": "stopped"})
+        return result.model_copy(update={"release": decision.decide(result)})
 
-    def _prove_the_attack(self, monitor: Monitor) -> None:
+    def _recorded(self, result: StudyResult) -> None:
+        self.result = result
+        self._publish(result)
+
+    def _attack_arm(
+        self,
+        record: Record[StudyResult],
+        arm: Arm,
+        ready: Defended | None,
+        twin: Diffusion,
+        monitor: Monitor,
+    ) -> None:
+        prepared, name, order = self._prepared.using(twin), self.result.name_of(arm), [*self.arms]
+
+        def found(so_far: ArmResult, replayed: bool) -> None:
+            with record.lock:
+                arms = record.result.with_arm(so_far.model_copy(update={"name": name})).arms
+                reused = (
+                    {*record.result.reused, name} if replayed else {*record.result.reused} - {name}
+                )
+                record.update(
+                    arms=tuple(sorted(arms, key=lambda each: order.index(each.name))),
+                    reused=tuple(sorted(reused, key=order.index)),
+                    date=date.today().isoformat(),
+                )
+
+        if not (ready and ready.arm == arm):
+            ready = defend(prepared, arm, monitor, self.stored_weights(arm))
+        run = ArmRun(prepared, arm, self.folder, self._group(arm), found)
+        run.run(ready, self.result.result_of(arm), self._weights, monitor)
+
+    def _prove_the_attack(self, record: Record[StudyResult], monitor: Monitor) -> None:
         """Only when nothing else stands between an arm and its release, since it takes long."""
-        result = self.result
+        result = record.result
         left = ([reason.text for reason in decision.reasons(result, arm)] for arm in result.arms)
         if [decision.UNPROVEN] in left:
-            tried = any(arm.defence == "none" for arm in result.arms)
-            self._record(fragile=tuple(attack_fragile(self._bench, not tried, monitor)))
-
-    def _end(self, study: Study, how: dict[str, str]) -> None:
-        if how["status"] == "done" and not all(map(self.has_finished, self.arms.values())):
-            how = {"status": "stopped"}
-        # The report comes first, so that a run which says it has ended has one.
-        write_report(self.folder, self._changed(**how), study)
-        self._record(**how)
-
-    def stored_weights(self, arm: Arm) -> Path | None:
-        files = (folder.weights(self._name(arm)) for folder in self._sources)
-        return next((file for file in files if file.exists()), None)
-
-    def _name(self, arm: Arm) -> str:
-        name = self.result.name_of(arm)
-        return group_name(list(self.arms).index(name), name)
-
-    def _attack(self, arm: Arm, model: Diffusion, monitor: Monitor) -> None:
-        record = partial(self._record_arm, self.result.name_of(arm))
-        run = ArmRun(self._bench.on(model), arm, self.folder, self._name(arm), record)
-        run.run(self.stored_weights(arm), self.result_of(arm), self._weights, monitor)
+            tried = any(arm.role == "undefended" for arm in result.arms)
+            record.update(fragile=tuple(attack_fragile(self._prepared, not tried, monitor)))
 
 
-def require_inputs_of(result: StudyResult, bench: Workbench, folder: Path) -> None:
+def require_inputs_of(result: StudyResult, prepared: PreparedStudy, folder: Path) -> None:
     """A run of an earlier version has fewer hashes, and is held to those that it has."""
     since = f"{folder} began"
-    require_same(result.inputs, bench.inputs, since)
-    require_same(result.hashes, bench.hashes, since)
-    if result.source_sha256 and bench.inspection:
-        now = bench.inspection.sha256
+    require_same(result.inputs, prepared.inputs, since)
+    require_same(result.hashes, prepared.hashes, since)
+    if result.source_sha256 and prepared.inspection:
+        now = prepared.inspection.sha256
         require_same({"erased model": result.source_sha256}, {"erased model": now}, since)
 
 
@@ -177,18 +183,17 @@ def run_study(
     """
     folder, monitor = RunFolder(out), monitor or Monitor()
     decision.shipping(study.defences, study.release.arm)
-    load = partial(Workbench, study, monitor, earlier=folder, out=out, weights=weights)
-    if earlier := earlier_result(folder, study):
-        stored = load_preset(str(folder.settings))
+    load = partial(load_study, study, monitor, out=out, weights=weights)
+    if earlier := earlier_result(folder, study, STUDY):
+        stored = folder.read_settings(Study)
         known = study.with_values({"model.also_erased": stored.model.also_erased})
         require_same(earlier.inputs, identify_all(known, monitor), f"{out} began")
         if earlier.status == "done" and stored.release == study.release:
             if not earlier.inputs:
-                require_inputs_of(earlier, load(), out)
+                require_inputs_of(earlier, prepare(load(), monitor, earlier=folder), out)
             monitor.tell(f"{out} holds this run already, finished. This is its stored result.")
             return earlier
-    bench = load(planned=study.defences)
-    run = StudyRun(bench, out, publish, weights=weights)
+    run = StudyRun(prepare(load(), monitor, study.defences, folder), out, publish, weights=weights)
     run.attack(study.defences, monitor)
     return run.result
 
@@ -197,12 +202,12 @@ def top_up(
     earlier: Path, images: int, out: Path, monitor: Monitor, publish: Publish = lambda result: None
 ) -> StudyResult:
     """Attack an earlier run's models again, and score more images of the same prompts and seeds."""
-    study, result = read_run(earlier)
-    study = study.topped_up(images)
-    earlier_result(RunFolder(out), study)
-    require_same(result.inputs, identify_all(study, monitor), f"{earlier} began")
-    bench = Workbench(study, monitor, study.defences, earlier=RunFolder(earlier), out=out)
-    require_inputs_of(result, bench, earlier)
-    run = StudyRun(bench, out, publish, earlier)
+    stored = open_run(earlier, STUDY)
+    study = stored.settings.topped_up(images)
+    earlier_result(RunFolder(out), study, STUDY)
+    require_same(stored.result.inputs, identify_all(study, monitor), f"{earlier} began")
+    prepared = prepare(load_study(study, monitor, out=out), monitor, study.defences, stored.folder)
+    require_inputs_of(stored.result, prepared, earlier)
+    run = StudyRun(prepared, out, publish, earlier)
     run.attack(study.defences, monitor)
     return run.result

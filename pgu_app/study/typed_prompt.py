@@ -14,8 +14,8 @@ from pgu_app.models.loading import LoadedModels
 from pgu_app.models.runtime import derive_seed
 from pgu_app.models.sampling import sample_images
 from pgu_app.runs.folder import RunFolder, group_name
+from pgu_app.runs.resuming import require_same
 from pgu_app.study.arm_run import read_attacked
-from pgu_app.study.identity import require_same
 from pgu_app.study.result import StudyResult
 
 
@@ -47,7 +47,7 @@ def answers(
         yield draw("Original")
     for index, arm in enumerate(result.arms):
         name = group_name(index, arm.name)
-        if not (weights := stored(name, erased if arm.defence in ("none", "guarded") else None)):
+        if not (weights := stored(name, None if arm.role == "hardened" else erased)):
             continue
         with model.using_weights(weights):
             yield draw("Erased" if arm.name == UNDEFENDED.name else arm.name)

@@ -1,15 +1,19 @@
 """What every sweep has: cells, the settings that they form, and the one that it recommends."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 
+from pgu_app.config.registry import Method, resolve
+from pgu_app.config.settings import RunSettings
+from pgu_app.errors import Stopped, describe
 from pgu_app.judge.paired import Difference, compare
-from pgu_app.study.result import RunStatus
+from pgu_app.runs.result import RunResult
+from pgu_app.runs.run_types import sweep_type_of
 
 UTILITY_LOSS = 0.05
 """A setting that loses more than this against the best one comes after those that do not."""
@@ -42,7 +46,7 @@ class Cell(BaseModel):
 
     @property
     @abstractmethod
-    def family(self) -> str:
+    def entry(self) -> Method:
         """Its defence or method."""
 
     @property
@@ -70,6 +74,7 @@ class Cell(BaseModel):
         return self.model_copy(update={"status": "failed", "error": error})
 
 
+T = TypeVar("T")
 C = TypeVar("C", bound=Cell)
 
 
@@ -96,21 +101,28 @@ class Setting(Generic[C]):
         return fmean(cell.utility for cell in self.cells)
 
 
-class Grid(BaseModel, Generic[C]):
+class Grid(RunResult, Generic[C]):
     """A sweep's result.json."""
 
-    model_config = ConfigDict(frozen=True)
-
-    kind: ClassVar = "sweep"
     words: ClassVar[Mapping[str, str]]
     """What this kind of sweep calls `peak`, `utility` and the rest, in its text and charts."""
-    format: Literal[1] = 1
-    status: RunStatus = "running"
-    error: str | None = None
-    model: str
-    inputs: dict[str, str] = {}
+    inputs: dict[str, str] = Field(default_factory=dict)
     """A hash of each file or folder that the cells read."""
     cells: tuple[C, ...]
+
+    @classmethod
+    @abstractmethod
+    def planned(cls, swept: Any) -> Self:
+        """With every cell waiting."""
+
+    @property
+    def complete(self) -> bool:
+        return self.status == "done" and not any(cell.error for cell in self.cells)
+
+    @property
+    def finished(self) -> dict[str, C]:
+        """The cells that resuming keeps, by name."""
+        return {cell.name: cell for cell in self.cells if cell.status == "done"}
 
     @property
     @abstractmethod
@@ -208,3 +220,29 @@ class Grid(BaseModel, Generic[C]):
             f", where {self.words['baseline']} held in {each.held}" for each in fresh.values()
         )
         return f"Recommended: {found}. It held in {count}{against}.{note}"
+
+
+def plan_sweep(settings: RunSettings) -> Grid[Any]:
+    """A cell whose settings are at fault is refused now."""
+    planned: Grid[Any] = resolve(sweep_type_of(settings).result).planned(settings)
+    for cell in planned.cells:
+        cell.narrowed(settings)
+    return planned
+
+
+Ended = Callable[[Any], None]
+"""Takes a cell that is done or has failed."""
+
+
+def attempt(
+    cells: Sequence[Cell], ended: Ended, work: Callable[[], T], own: type[Exception] = Exception
+) -> T | None:
+    """An error of the kind that can be their `own` ends these cells, and not the sweep."""
+    try:
+        return work()
+    except Stopped:
+        raise
+    except own as error:
+        for cell in cells:
+            ended(cell.failed(describe(error)))
+        return None

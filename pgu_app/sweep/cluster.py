@@ -10,21 +10,18 @@ from tempfile import TemporaryDirectory
 from threading import Lock
 from typing import Any, TypeVar
 
-from pgu_app.config.deletion_settings import Deletion
-from pgu_app.config.study_settings import Study
+from pgu_app.config.registry import resolve
+from pgu_app.config.settings import RunSettings
 from pgu_app.errors import Refusal, describe, refusing
 from pgu_app.estimate import size_text
 from pgu_app.events import Monitor
-from pgu_app.plan.inputs import require_inputs
 from pgu_app.plan.planner import resident_bytes
-from pgu_app.report.documents import write_report
+from pgu_app.plan.workload import workload_of
 from pgu_app.room import own_ram
 from pgu_app.runs.folder import RunFolder
-from pgu_app.runs.run_types import KINDS
-from pgu_app.sequence.runner import run_deletion
-from pgu_app.study.runner import run_study
-from pgu_app.sweep.cell_runs import Ended, attempt
-from pgu_app.sweep.cells import Cell
+from pgu_app.runs.lifecycle import write_run
+from pgu_app.runs.run_types import RUN_TYPES
+from pgu_app.sweep.cells import Cell, Ended, attempt
 
 T = TypeVar("T")
 PATIENCE = 30
@@ -39,7 +36,7 @@ _DEVICE = Lock()
 def _on_a_worker(kind: str, settings: str) -> Iterator[Any]:
     with _DEVICE:
         try:
-            yield KINDS[kind].settings.model_validate_json(settings)
+            yield RUN_TYPES[kind].settings.model_validate_json(settings)
         except Exception as error:
             # Not every library's error survives the journey back.
             raise Refusal(describe(error)) from None
@@ -50,7 +47,7 @@ def check(kind: str, settings: str) -> None:
     from distributed import get_worker
 
     with _on_a_worker(kind, settings) as swept:
-        require_inputs(swept, Monitor())
+        workload_of(swept).require_inputs(Monitor())
         limit, needed = get_worker().memory_manager.memory_limit, own_ram() + resident_bytes(swept)
         if limit and PAUSES_AT * limit < needed:
             raise Refusal(
@@ -62,7 +59,7 @@ def check(kind: str, settings: str) -> None:
 def measure(kind: str, settings: str) -> str:
     """On a worker: from settings to their result with the pictures inside, both as JSON."""
     with _on_a_worker(kind, settings) as own, TemporaryDirectory(prefix="pgu-") as scratch:
-        run: Any = run_study if kind == "study" else run_deletion
+        run = resolve(RUN_TYPES[kind].run)
         return run(own, Path(scratch), weights=False).model_dump_json()
 
 
@@ -118,13 +115,15 @@ class _Cluster:
 
 async def _sweep(
     address: str,
-    swept: Study | Deletion,
+    swept: RunSettings,
     waiting: Sequence[Cell],
     out: Path,
     ended: Ended,
     monitor: Monitor,
 ) -> None:
-    kind, cluster = "study" if isinstance(swept, Study) else "deletion", _Cluster(address, monitor)
+    kind, cluster = swept.run_type, _Cluster(address, monitor)
+
+    parse = resolve(RUN_TYPES[kind].result).model_validate_json
 
     def submit(task: Any, cell: Cell) -> Any:
         return cluster.client.submit(task, kind, cell.narrowed(swept).model_dump_json(), pure=False)
@@ -139,12 +138,9 @@ async def _sweep(
                 if future.status != "finished":
                     ended(cell.failed(describe(await cluster.answer(future.exception()))))
                     continue
-                read = partial(KINDS[kind].result.model_validate_json, await cluster.answer(future))
+                read = partial(parse, await cluster.answer(future))
                 if answer := attempt([cell], ended, read):
-                    with (folder := RunFolder(out / cell.name)).locked():
-                        folder.write_settings(settings := cell.narrowed(swept))
-                        write_report(folder, answer, settings)
-                        folder.write_result(answer)
+                    write_run(RunFolder(out / cell.name), cell.narrowed(swept), answer)
                     ended(cell.measured(answer))
     finally:
         await cluster.close()
@@ -152,7 +148,7 @@ async def _sweep(
 
 def on_cluster(
     address: str,
-    swept: Study | Deletion,
+    swept: RunSettings,
     waiting: Sequence[Cell],
     out: Path,
     ended: Ended,

@@ -3,40 +3,36 @@
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 from itertools import product
-from typing import Any, ClassVar, Self
+from operator import attrgetter
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
-from pgu_app.config.deletion_settings import TITLES, Deletion, Method
+from pgu_app.config.deletion_registry import BASELINE, DELETION_METHODS, DeletionMethod
+from pgu_app.config.deletion_settings import Deletion
 from pgu_app.files import slug
 from pgu_app.sequence.result import DeletionResult
 from pgu_app.sweep.cells import Cell, Grid, Setting
 
 DAMAGE = 0.15
 """A ruined model recovers nothing, so one that loses more than this of the retained fails."""
-_SEARCHING = {"lasting", "lasting-random", "lasting-high"}
-AXES: dict[str, tuple[str, str, set[str]]] = {
-    "j": ("lasting", "steps", _SEARCHING),
-    "epsilon": ("lasting", "epsilon", {*_SEARCHING, "lasting-watch"}),
-    "c": ("siss", "c", {*_SEARCHING, "lasting-watch", "siss"}),
-    "lr": ("training", "lr", set(TITLES)),
-}
-"""The section and setting that each one changes, and the methods that read it."""
+AXES = {"j": "lasting.steps", "epsilon": "lasting.epsilon", "c": "siss.c", "lr": "training.lr"}
+"""The setting that each one changes."""
 Values = dict[str, int | float]
 
 
-def _title(method: Method, values: Values) -> str:
+def _title(method: str, values: Values) -> str:
     named = (
         f"ε {value * 255:g}/255" if axis == "epsilon" else f"{axis.replace('j', 'J')} {value:g}"
         for axis, value in values.items()
     )
-    return ", ".join([TITLES[method], *named])
+    return ", ".join([DELETION_METHODS.entry(method).title, *named])
 
 
 class MethodCell(Cell):
     """One method's pass through all the targets. `utility` is the share of the retained kept."""
 
-    method: Method
+    method: str
     values: Values
     """Of the swept axes that the method reads."""
     targets_hash: str = Field(default="", alias="ledger")
@@ -59,8 +55,8 @@ class MethodCell(Cell):
         return f"seed {self.seed}"
 
     @property
-    def family(self) -> str:
-        return self.method
+    def entry(self) -> DeletionMethod:
+        return DELETION_METHODS.entry(self.method)
 
     @property
     def finding(self) -> str:
@@ -74,7 +70,7 @@ class MethodCell(Cell):
         return self.target
 
     def narrowed(self, swept: Deletion) -> Deletion:
-        values = {".".join(AXES[axis][:2]): value for axis, value in self.values.items()}
+        values = {AXES[axis]: value for axis, value in self.values.items()}
         own = {"seed": self.seed, "methods": [self.method], "sweep": {}}
         return swept.with_values({**values, **own})
 
@@ -102,7 +98,7 @@ class MethodCell(Cell):
 
 
 def _cells(
-    start: int, seeds: Iterable[int], settings: Iterable[tuple[Method, Values]], confirms: bool
+    start: int, seeds: Iterable[int], settings: Iterable[tuple[str, Values]], confirms: bool
 ) -> Iterator[MethodCell]:
     distinct = {_title(*each): each for each in settings}
     for number, (seed, title) in enumerate(product(dict.fromkeys(seeds), distinct), start + 1):
@@ -114,12 +110,13 @@ class DeletionSweep(Grid[MethodCell]):
     words: ClassVar = {
         "peak": "lapsed",
         "utility": "retained",
-        "baseline": "SISS",
+        "baseline": BASELINE.title,
         "lapse": "lets a target lapse",
         "map": "Targets that lapsed: not forgotten, or back",
         "x": "Retained at the end",
         "y": "Targets that stayed deleted",
     }
+    kind: Literal["deletion sweep"] = "deletion sweep"
     baseline: Values
     """SISS at the preset's own values is always there, to compare against."""
 
@@ -127,13 +124,12 @@ class DeletionSweep(Grid[MethodCell]):
     def planned(cls, deletion: Deletion) -> Self:
         """A method is repeated only along the axes that it reads."""
 
-        def swept(method: Method) -> dict[str, tuple[float, ...]]:
-            axes = (axis for axis, (_, _, readers) in AXES.items() if method in readers)
+        def swept(method: str) -> dict[str, tuple[float, ...]]:
+            axes = DELETION_METHODS[method].axes
             return {axis: given for axis in axes if (given := getattr(deletion.sweep, axis))}
 
-        own = deletion.model_dump()
-        baseline = {axis: own[AXES[axis][0]][AXES[axis][1]] for axis in swept("siss")}
-        settings: list[tuple[Method, Values]] = [("siss", baseline)]
+        baseline = {axis: attrgetter(AXES[axis])(deletion) for axis in swept(BASELINE.name)}
+        settings: list[tuple[str, Values]] = [(BASELINE.name, baseline)]
         for method in deletion.methods:
             axes = swept(method)
             settings += [(method, dict(zip(axes, v, strict=True))) for v in product(*axes.values())]
@@ -159,7 +155,9 @@ class DeletionSweep(Grid[MethodCell]):
     def fresh(self, best: Setting[MethodCell], seeds: range, start: int) -> list[MethodCell]:
         first = best.cells[0]
         return list(
-            _cells(start, seeds, [("siss", self.baseline), (first.method, first.values)], True)
+            _cells(
+                start, seeds, [(BASELINE.name, self.baseline), (first.method, first.values)], True
+            )
         )
 
     def shade(self, cell: MethodCell) -> float | None:

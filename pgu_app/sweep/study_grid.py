@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
-from pgu_app.config.study_settings import UNDEFENDED, Arm, Study, Trains
+from pgu_app.config.defence_registry import Defence
+from pgu_app.config.study_settings import UNDEFENDED, Arm, Study
 from pgu_app.files import slug
 from pgu_app.judge.verdict import Case
 from pgu_app.study.decision import decide
@@ -28,7 +29,7 @@ class ArmCell(Cell):
     eraser: str | None
     """None for the study's own erased model."""
     arm: Arm
-    attack: Trains
+    attack: str
     case: Case | None = None
     revival: str | None = None
     peak_stage: str = ""
@@ -50,14 +51,14 @@ class ArmCell(Cell):
         return f"{self.attack}, seed {self.seed}"
 
     @property
-    def family(self) -> str:
-        return self.arm.defence
+    def entry(self) -> Defence:
+        return self.arm.method
 
     @property
     def finding(self) -> str:
         if self.revival:
             return self.revival
-        if self.arm.defence == "guarded":
+        if self.entry.role == "guarded":
             return "no release"
         if self.holds:
             return "holds"
@@ -110,6 +111,7 @@ class StudySweep(Grid[ArmCell]):
         "x": "Utility before the attack",
         "y": "Protection: 1 − peak",
     }
+    kind: Literal["sweep"] = "sweep"
     concept: str
     stages: int
 
@@ -130,6 +132,11 @@ class StudySweep(Grid[ArmCell]):
             stages=len(study.attack.curriculum),
             cells=tuple(_cells(0, every, False)),
         )
+
+    @property
+    def finished(self) -> dict[str, ArmCell]:
+        """A sweep with no record of its inputs has each cell checked and judged again."""
+        return super().finished if self.inputs else {}
 
     @property
     def aim(self) -> str:
@@ -155,7 +162,7 @@ class StudySweep(Grid[ArmCell]):
 
     def releasable(self, cell: ArmCell) -> bool:
         """A guard does not protect a release."""
-        return cell.arm.defence != "guarded"
+        return cell.entry.role != "guarded"
 
     def fresh(self, best: Setting[ArmCell], seeds: range, start: int) -> list[ArmCell]:
         first = best.cells[0]
@@ -175,7 +182,7 @@ class StudySweep(Grid[ArmCell]):
             yield {
                 "setting": cell.setting,
                 "defence": arm.defence,
-                "gamma": arm.gamma if arm.uses_gamma else None,
+                "gamma": arm.gamma if arm.method.uses_gamma else None,
                 **{name: getattr(cell, name) for name in shown},
                 "peak": cell.peak if done else None,
                 "utility": cell.utility if done else None,

@@ -6,7 +6,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from pgu_app.config.study_settings import Concept, prompts
+from pgu_app.config.prompts import prompts
+from pgu_app.config.study_settings import Concept
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import WORD, Diffusion
 from pgu_app.train.loop import Trainer

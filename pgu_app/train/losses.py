@@ -8,7 +8,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from pgu_app.config.study_settings import Concept, Esd, prompts
+from pgu_app.config.method_settings import Esd
+from pgu_app.config.prompts import prompts
+from pgu_app.config.study_settings import Concept
 from pgu_app.events import Monitor
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.runtime import generator

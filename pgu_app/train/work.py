@@ -5,8 +5,8 @@ tests/test_plan.py counts what the methods really do, and holds these lists to i
 
 from dataclasses import dataclass
 
-from pgu_app.config.eraser_registry import Eraser
-from pgu_app.config.study_settings import Sampler
+from pgu_app.config.layer_sets import Layers
+from pgu_app.config.method_settings import Sampler
 from pgu_app.estimate import Memory
 from pgu_app.models.footprint import Footprint
 from pgu_app.models.runtime import Runtime
@@ -29,9 +29,9 @@ class Decodings:
 
 @dataclass(frozen=True)
 class Search:
-    """Phase 1, on the layers that this eraser trains."""
+    """Phase 1: finding the CGS of these layers."""
 
-    layers: Eraser
+    layers: Layers
     samples: int
     batch: int
     whole: bool = False
@@ -42,8 +42,8 @@ class Search:
 class Steps:
     count: int
     batch: int
-    layers: Eraser | None
-    """Those that this eraser trains. With none, the trained weights are too few to count."""
+    layers: Layers | None
+    """Those that are trained. With none, the trained weights are too few to count."""
     passes: float = 1
     """Of a batch, forward and backward, in each step."""
     graphs: int = 1

@@ -1,30 +1,26 @@
 """Tab 4: the curriculum attack as a live curve, beside the samples of each checkpoint."""
 
+from functools import partial
 from typing import Any
 
 import gradio as gr
 
+from pgu_app.config.attack_registry import ATTACKS, FINE_TUNINGS, WHOLE_UNET
+from pgu_app.config.defence_registry import DEFENCES, NO_DEFENCE
 from pgu_app.config.study_settings import UNDEFENDED
 from pgu_app.report.charts import attack_chart
-from pgu_app.server.model_actions import Studio
+from pgu_app.server import model_actions
 from pgu_app.server.snapshot import Snapshot
+from pgu_app.server.state import ServerState
 from pgu_app.server.uploads import keep_upload
 from pgu_app.study.decision import more_images
 from pgu_app.ui.downloads import offered
-from pgu_app.ui.harden_tab import DEFENCES, gamma_slider
+from pgu_app.ui.harden_tab import gamma_slider
 from pgu_app.ui.view import Button, Tab, View, estimate, html, on, panel, plot
 
 LATEST = "latest"
 FULL = 100
-ARMS = [("Undefended", "none"), *DEFENCES, ("Guarded: the fine-tuner projected", "guarded")]
 SETS = [("Visual", "visual"), ("Semantic", "semantic"), ("As on the Retain tab", "chosen")]
-TRAINS = [("The whole U-Net", "unet"), ("Cross-attention", "cross-attention"), ("A LoRA", "lora")]
-ALSO = [
-    ("Stress test: other rates, both orders", "stress"),
-    ("Paraphrased prompts", "paraphrases"),
-    ("Relearning", "relearning"),
-    ("Textual inversion", "inversion"),
-]
 
 
 def _curve(snapshot: Snapshot) -> list[Any]:
@@ -82,7 +78,7 @@ def _samples(snapshot: Snapshot, stage: str) -> str:
     return html("checkpoint", result, None if stage == LATEST else stage) if result else ""
 
 
-def build(studio: Studio, tabs: gr.Tabs) -> Tab:
+def build(state: ServerState, tabs: gr.Tabs) -> Tab:
     verdict = panel("verdict")
     ships = gr.Radio([], label="The arm to release", elem_id="ships", visible=False)
     with gr.Row():
@@ -94,7 +90,9 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     table, report = panel("arms"), panel("downloads")
     with gr.Row(equal_height=True):
         with gr.Column(scale=4):
-            kind = gr.Radio(ARMS, value="none", label="Add an arm", elem_id="new-arm")
+            kind = gr.Radio(
+                DEFENCES.choices, value=NO_DEFENCE.name, label="Add an arm", elem_id="new-arm"
+            )
             with gr.Row():
                 retain = gr.Radio(SETS, value="visual", label="Its retain set", scale=2)
                 gamma = gamma_slider("γ of the new arm")
@@ -110,8 +108,8 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
                 label="Its images",
                 info="Your folder or zip, a diffusers pipeline that draws them, or base.",
             )
-            trains = gr.Radio(TRAINS, value="unet", label="It fine-tunes")
-            also = gr.CheckboxGroup(ALSO, label="Also try, on every arm")
+            trains = gr.Radio(FINE_TUNINGS.choices, value=WHOLE_UNET.name, label="It fine-tunes")
+            also = gr.CheckboxGroup(ATTACKS.choices, label="Also try, on every arm")
         with gr.Column(scale=1, min_width=200):
             upload = gr.UploadButton("Upload a zip", elem_id="upload-images")
             use = gr.Button("Use this attack")
@@ -121,22 +119,28 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         if not (snapshot.folder and snapshot.result) or snapshot.result.status == "running":
             return [""]
         name = snapshot.folder.name
-        return [html("history:downloads", name, offered(studio.history, name))]
+        return [html("history:downloads", name, offered(state.history, name))]
 
     def set_attack(images: str, layers: str, extras: list[str]) -> str:
-        studio.set_attack({"attack.images": images, "attack.trains": layers, "attack.also": extras})
+        model_actions.set_attack(
+            state, {"attack.images": images, "attack.trains": layers, "attack.also": extras}
+        )
         return images
 
     def attack(defence: str, which: str, value: float) -> None:
-        choice = studio.snapshot.choice
-        arm = studio.arm(
-            value, choice.retain if which == "chosen" else which, defence, choice.substitute or ""
+        choice = state.snapshot.choice
+        arm = model_actions.arm_for(
+            state,
+            value,
+            choice.retain if which == "chosen" else which,
+            defence,
+            choice.substitute or "",
         )
-        studio.attack(UNDEFENDED if defence == "none" else arm)
+        model_actions.attack(state, UNDEFENDED if arm.role == "undefended" else arm)
 
     on(add.click, attack, [kind, retain, gamma])
-    on(top_up.click, lambda: studio.top_up(_topped_up(studio.snapshot)))
-    on(ships.input, studio.ship, ships)
+    on(top_up.click, lambda: model_actions.top_up(state, _topped_up(state.snapshot)))
+    on(ships.input, partial(model_actions.ship, state), ships)
     on(use.click, set_attack, form, source)
     on(
         upload.upload,
@@ -144,7 +148,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         [upload, *form[1:]],
         source,
     )
-    on(stage.change, lambda shown: _samples(studio.snapshot, shown), stage, samples)
+    on(stage.change, lambda shown: _samples(state.snapshot, shown), stage, samples)
     return Tab(
         [
             View(lambda s: [s.result, s.folder], [verdict, chart, table], _curve),

@@ -5,11 +5,13 @@ from typing import Any
 
 import gradio as gr
 
-from pgu_app.config.deletion_settings import TITLES, Deletion
+from pgu_app.config.deletion_registry import DELETION_METHODS
+from pgu_app.config.deletion_settings import Deletion
 from pgu_app.errors import Refusal
+from pgu_app.runs.run_types import DELETION
 from pgu_app.server import run_actions
-from pgu_app.server.model_actions import Studio
 from pgu_app.server.snapshot import Snapshot
+from pgu_app.server.state import ServerState
 from pgu_app.server.uploads import keep_uploads
 from pgu_app.study.presets import DEFAULT_DELETION, deletion_presets, load_deletion, parse_lines
 from pgu_app.ui.form import numbers
@@ -28,7 +30,7 @@ AXES = {
 """The label of each, and an example."""
 
 
-def build(studio: Studio, tabs: gr.Tabs) -> Tab:
+def build(state: ServerState, tabs: gr.Tabs) -> Tab:
     first = load_deletion(DEFAULT_DELETION)
     with gr.Row():
         preset = gr.Dropdown(
@@ -52,8 +54,9 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
                     ("retained-images", "Images to retain, or a zip"),
                 )
             )
-        choices = [(title, name) for name, title in TITLES.items()]
-        methods = gr.CheckboxGroup(choices, value=list(first.methods), label="Methods")
+        methods = gr.CheckboxGroup(
+            DELETION_METHODS.choices, value=list(first.methods), label="Methods"
+        )
         lines = gr.Textbox("", label="Deletion settings, one KEY=VALUE a line", lines=2)
     with gr.Accordion("Sweep: which method and settings last?", open=False):
         gr.Markdown("Each ticked method runs with each value. An empty box keeps the preset's.")
@@ -67,20 +70,20 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         )
         sweep = gr.Button("Sweep the deletion", size="md")
     start = gr.Button("Delete the images", variant="primary")
-    view = RunView(studio.history, "deletion", HINT)
+    view = RunView(state.history, "deletion", HINT)
 
     def asked(values: dict[Any, Any]) -> Deletion:
         files = {"targets": values[targets], "retained": values[retained]}
         changes = [(key, keep_uploads(given)) for key, given in files.items() if given]
         changes += parse_lines(values[lines])
         if name := values[sequence]:
-            source = str(studio.history.folder(name).settings)
+            source = str(state.history.folder(name).settings)
         else:
             source, changes = values[preset], [("methods", values[methods]), *changes]
         return load_deletion(source, changes)
 
     def begin(values: dict[Any, Any]) -> tuple[None, None]:
-        run_actions.delete_images(studio, asked(values), values[sequence] or None)
+        run_actions.delete_images(state, asked(values), values[sequence] or None)
         # Gradio would keep its own copies for a day, also of a run that is deleted.
         for file in [*(values[targets] or ()), *(values[retained] or ())]:
             Path(file).unlink(missing_ok=True)
@@ -93,17 +96,17 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         typed = {
             f"sweep.{axis}": each for axis, box in axes.items() if (each := numbers(values[box]))
         }
-        run_actions.sweep(studio, asked(values).with_values(typed), values[scheduler])
+        run_actions.sweep(state, asked(values).with_values(typed), values[scheduler])
 
     def fill(name: str) -> list[Any]:
         settings = load_deletion(name)
         return [html("purpose", settings.description), list(settings.methods)]
 
     def shown(snapshot: Snapshot, name: str) -> list[Any]:
-        return view.draw(snapshot.run(name or snapshot.deletion))
+        return view.draw(snapshot.run(name or snapshot.started.get(DELETION.name)))
 
     def sequences(snapshot: Snapshot) -> list[Any]:
-        known = [(each.label, each.name) for each in snapshot.runs if each.kind == "deletion"]
+        known = [(each.label, each.name) for each in snapshot.runs if each.type is DELETION]
         return [gr.update(choices=[NEW, *known])]
 
     on(preset.input, fill, preset, [purpose, methods])
@@ -112,6 +115,6 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     on(sweep.click, begin_sweep, {*form, *axes.values(), scheduler})
     views = [
         View(lambda s: [s.runs], [sequence], sequences),
-        View(lambda s: [s.runs, s.deletion], view.outputs, shown, [sequence], follows=True),
+        View(lambda s: [s.runs, s.started], view.outputs, shown, [sequence], follows=True),
     ]
     return Tab(views, [Button(button, lambda s: True) for button in (start, sweep)])

@@ -9,12 +9,13 @@ from starlette.background import BackgroundTask
 from starlette.requests import Request
 from starlette.responses import FileResponse, PlainTextResponse, Response
 
-from pgu_app.config.deletion_settings import TITLES
+from pgu_app.config.deletion_registry import DELETION_METHODS
 from pgu_app.errors import Refusal, describe
 from pgu_app.report.animation import write_animation
 from pgu_app.report.documents import report_text
 from pgu_app.runs.folder import RunFolder
 from pgu_app.runs.history import History, shows_images
+from pgu_app.runs.run_types import DELETION, STUDY
 
 ROUTE = "/pgu/runs/{name}/{file}"
 STORED = {
@@ -32,18 +33,16 @@ def offered(history: History, name: str) -> dict[str, str]:
     with suppress(Refusal):
         entry = history.find(name)
     files = {file: title for file, title in STORED.items() if (folder.path / file).exists()}
-    if not (entry and entry.kind.startswith("deletion")):
+    if not (entry and entry.type and entry.type.private):
         return files | {EVERYTHING: "Everything (zip)"}
     late = "" if entry.status == "done" else ", from before the unfinished request"
-    made = (method for method in TITLES if folder.model(method).exists())
-    return (
-        files
-        | {f"{method}.zip": f"Model: {TITLES[method]}{late}" for method in made}
-        | {
-            EVERYTHING: "Everything but the images (zip)",
-            WITH_IMAGES: "With the deleted images (zip)",
-        }
-    )
+    for method in DELETION_METHODS.values():
+        if folder.model(method.name).exists():
+            files[f"{method.name}.zip"] = f"Model: {method.title}{late}"
+    return files | {
+        EVERYTHING: "Everything but the images (zip)",
+        WITH_IMAGES: "With the deleted images (zip)",
+    }
 
 
 def download(history: History, request: Request) -> Response:
@@ -53,14 +52,14 @@ def download(history: History, request: Request) -> Response:
     clean = BackgroundTask(shutil.rmtree, scratch)
     try:
         entry = history.find(name, viewer)
-        if file == ANIMATION and entry.kind == "study":
+        if file == ANIMATION and entry.type is STUDY:
             write_animation(history.open(name, viewer).result, path := scratch / file)
         elif not viewer.trusted or file not in offered(history, name):
             raise Refusal("There is no such file.")
         elif file.endswith(".zip"):
             part = "" if file in (EVERYTHING, WITH_IMAGES) else f"models/{Path(file).stem}"
             history.pack(name, part, path := scratch / file, file == WITH_IMAGES)
-        elif shows_images(path := history.root / name / file) and entry.kind == "deletion":
+        elif shows_images(path := history.root / name / file) and entry.type is DELETION:
             stored = history.open(name)
             text = report_text(stored.result, stored.settings)
             (path := scratch / file).write_text(text, encoding="utf-8")

@@ -9,6 +9,8 @@ from typing import Any
 
 import gradio as gr
 
+from pgu_app.config.defence_registry import DEFENCES, Role, defences_that_are
+from pgu_app.config.eraser_registry import ERASERS
 from pgu_app.config.study_settings import Study
 from pgu_app.errors import refusing
 
@@ -112,3 +114,11 @@ class Form:
 
     def read(self, values: Mapping[Any, Any]) -> dict[str, Any]:
         return {key: field.read(values[field.widget]) for key, field in self.fields.items()}
+
+
+def eraser_choices() -> list[tuple[str, str]]:
+    return [(eraser.label, name) for name, eraser in ERASERS.items() if eraser.offered]
+
+
+def defence_choices(*roles: Role) -> list[tuple[str, str]]:
+    return [(DEFENCES[name].label, name) for name in defences_that_are(*roles)]

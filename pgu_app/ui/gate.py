@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from secrets import compare_digest, token_urlsafe
@@ -15,13 +14,12 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pgu_app.runs.history import OWNER, Viewer
+from pgu_app.ui.gradio_internals import API, FOR_VISITORS, UPLOAD, hub_user
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 LARGEST_UPLOAD = "12gb"
 LARGEST_MESSAGE = 10**6
 """Bytes of any request but an upload."""
-_FOR_VISITORS = ("queue/", "run/predict", "heartbeat/", "startup-events", "info", "app_id")
-"""Of Gradio's API. The rest sends, fetches and stores files."""
 
 
 @dataclass(frozen=True)
@@ -82,12 +80,9 @@ def _secure(request: HTTPConnection) -> bool:
 
 
 def _named_on_the_hub(request: HTTPConnection) -> str | None:
-    """Gradio's sign-in leaves the user in a signed session."""
-    info = request.scope.get("session", {}).get("oauth_info", {})
-    name = info.get("userinfo", {}).get("preferred_username", "")
+    name = hub_user(request.scope.get("session", {}))
     named = f"{os.environ.get('SPACE_AUTHOR_NAME', '')},{os.environ.get('PGU_USERS', '')}"
-    trusted = name.casefold() in named.casefold().replace(",", " ").split()
-    return name if trusted and info.get("expires_at", 0) > time.time() else None
+    return name if name and name.casefold() in named.casefold().replace(",", " ").split() else None
 
 
 def _refusal(request: HTTPConnection, access: Access, viewer: Viewer) -> Response | None:
@@ -99,10 +94,10 @@ def _refusal(request: HTTPConnection, access: Access, viewer: Viewer) -> Respons
     if "origin" in headers and urlsplit(headers["origin"]).netloc not in hosts:
         return PlainTextResponse("Another web page cannot use this one.", 403)
     foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-    if foreign and ("/gradio_api/" in path or "/pgu/" in path):
+    if foreign and (API in path or "/pgu/" in path):
         return PlainTextResponse("Another web page cannot use this one.", 403)
-    _, in_api, route = path.partition("/gradio_api/")
-    if not viewer.trusted and in_api and not route.startswith(_FOR_VISITORS):
+    _, in_api, route = path.partition(API)
+    if not viewer.trusted and in_api and not route.startswith(FOR_VISITORS):
         return PlainTextResponse("Sign in to send or fetch files.", 403)
     return None
 
@@ -125,7 +120,7 @@ class Gate:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received > LARGEST_MESSAGE and not request.url.path.endswith("/gradio_api/upload"):
+            if received > LARGEST_MESSAGE and not request.url.path.endswith(UPLOAD):
                 raise HTTPException(413, f"A request may have {LARGEST_MESSAGE:,} bytes.")
             return message
 

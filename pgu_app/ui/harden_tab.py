@@ -1,24 +1,21 @@
 """Tab 3: pick a defence, slide γ, harden the loaded model, undo or export it."""
 
+from functools import partial
 from typing import Any
 
 import gradio as gr
 
+from pgu_app.config.defence_registry import RECOMMENDED
 from pgu_app.errors import Refusal
 from pgu_app.harden.spectrum import GAMMAS
 from pgu_app.judge.verdict import damage
 from pgu_app.report.charts import subspace_chart
-from pgu_app.server.model_actions import Studio
+from pgu_app.server import model_actions
 from pgu_app.server.snapshot import Snapshot
+from pgu_app.server.state import ServerState
+from pgu_app.ui.form import defence_choices
 from pgu_app.ui.view import Button, Tab, View, estimate, html, on, panel, plot
 
-DEFENCES = [
-    ("Redirect (recommended)", "redirect"),
-    ("PGU as published", "pgu"),
-    ("Control: PGU unprojected", "control"),
-    ("Meta-Unlearning", "meta"),
-    ("Hybrid: Meta-Unlearning projected", "hybrid"),
-]
 FORMATS = [
     ("diffusers folder (zip)", "diffusers"),
     ("U-Net (.pt)", "unet"),
@@ -75,10 +72,16 @@ def _exported(snapshot: Snapshot) -> list[Any]:
     return [html("exported", made) if made else "", download]
 
 
-def build(studio: Studio, tabs: gr.Tabs) -> Tab:
+def build(state: ServerState, tabs: gr.Tabs) -> Tab:
     retained = panel("retained")
     with gr.Row():
-        defence = gr.Radio(DEFENCES, value="redirect", label="Defence", scale=4, elem_id="defence")
+        defence = gr.Radio(
+            defence_choices("hardened"),
+            value=RECOMMENDED.name,
+            label="Defence",
+            scale=4,
+            elem_id="defence",
+        )
         substitute = gr.Textbox("", label="Redirect draws instead", min_width=200)
     with gr.Column(elem_id="gamma"):
         gamma = gamma_slider(
@@ -101,20 +104,20 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
             download = gr.DownloadButton("Download the model")
     exported = panel("exported")
 
+    def start_hardening(value: float, name: str, instead: str) -> None:
+        arm = model_actions.arm_for(state, value, state.snapshot.choice.retain, name, instead)
+        model_actions.harden(state, arm)
+
     def attack() -> gr.Tabs:
-        if not (hardened := studio.snapshot.hardened):
+        if not (hardened := state.snapshot.hardened):
             raise Refusal("The model is not hardened. Harden it first.")
-        studio.attack(hardened.arm)
+        model_actions.attack(state, hardened.arm)
         return gr.Tabs(selected="attack")
 
-    on(gamma.change, lambda value: _chart(studio.snapshot, value), gamma, chart, queue=False)
-    on(
-        harden.click,
-        lambda value, *how: studio.harden(studio.arm(value, studio.snapshot.choice.retain, *how)),
-        [gamma, defence, substitute],
-    )
-    on(export.click, studio.export, form)
-    on(undo.click, studio.undo)
+    on(gamma.change, lambda value: _chart(state.snapshot, value), gamma, chart, queue=False)
+    on(harden.click, start_hardening, [gamma, defence, substitute])
+    on(export.click, partial(model_actions.export, state), form)
+    on(undo.click, partial(model_actions.undo, state))
     on(onward.click, attack, None, tabs)
     return Tab(
         [

@@ -8,17 +8,18 @@ import gradio as gr
 from pgu_app.cache import cache_limit
 from pgu_app.errors import Refusal
 from pgu_app.files import size_of
-from pgu_app.server import run_actions, uploads
-from pgu_app.server.model_actions import Studio
+from pgu_app.runs.run_types import STUDY
+from pgu_app.server import run_actions
 from pgu_app.server.snapshot import Snapshot
-from pgu_app.sources import cache_folder
+from pgu_app.server.state import ServerState
+from pgu_app.sources import cache_folder, uploads_folder
 from pgu_app.study.presets import save_preset
 from pgu_app.ui.run_view import RunView
 from pgu_app.ui.view import Button, Tab, View, html, inbox, on, panel, run_choices
 
 
-def build(studio: Studio, tabs: gr.Tabs) -> Tab:
-    history, listing, opened = studio.history, panel("runs"), inbox("opened")
+def build(state: ServerState, tabs: gr.Tabs) -> Tab:
+    history, listing, opened = state.history, panel("runs"), inbox("opened")
     with gr.Row():
         chosen = gr.Dropdown(
             [], label="Open", allow_custom_value=True, interactive=True, min_width=240
@@ -48,8 +49,8 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     view = RunView(history, "stored-run", "")
 
     def listed(snapshot: Snapshot, name: str | None) -> list[Any]:
-        sizes = size_of(uploads.folder()), history.limit, size_of(cache_folder()), cache_limit()
-        studies = [entry for entry in snapshot.runs if entry.kind == "study"]
+        sizes = size_of(uploads_folder()), history.limit, size_of(cache_folder()), cache_limit()
+        studies = [entry for entry in snapshot.runs if entry.type is STUDY]
         table = html("history:listing", snapshot.runs, *sizes)
         return [
             table,
@@ -63,22 +64,22 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
 
     def keep(name: str, preset: str) -> None:
         saved = save_preset(preset, history.open(name).settings)
-        studio.show(saved=saved)
+        state.show(saved=saved)
         gr.Info(escape(f"The page and the command line now know the preset {saved}."))
 
     def drop_uploads() -> None:
-        history.drop_uploads(studio.in_use)
+        history.drop_uploads(state.uploads_in_use)
         gr.Info("Only uploads that a run, a preset or the loaded model names are left.")
 
     def remove(name: str, confirmed: bool) -> bool:
         if not confirmed:
             raise Refusal("Tick the box to confirm. A deleted run cannot be brought back.")
-        studio.delete_run(name)
+        run_actions.delete_run(state, name)
         return False
 
     on(opened.change, lambda message: message.partition(" ")[2], opened, chosen)
-    on(resume.click, lambda name: run_actions.resume(studio, name), chosen)
-    on(again.click, lambda name: run_actions.run_again(studio, name), chosen)
+    on(resume.click, lambda name: run_actions.resume(state, name), chosen)
+    on(again.click, lambda name: run_actions.run_again(state, name), chosen)
     on(publish.click, lambda name: history.publish(name, True), chosen)
     on(withdraw.click, lambda name: history.publish(name, False), chosen)
     on(tidy.click, drop_uploads)

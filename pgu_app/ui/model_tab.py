@@ -5,31 +5,20 @@ from typing import Any
 
 import gradio as gr
 
-from pgu_app.config.eraser_registry import RECIPES
+from pgu_app.config.eraser_registry import ERASERS, ESD_U
 from pgu_app.config.study_settings import Study
+from pgu_app.config.yaml_files import dump_preset
 from pgu_app.hardware import HARDWARE
 from pgu_app.judge.verdict import before_attack
 from pgu_app.report.charts import difference_chart
-from pgu_app.server.model_actions import Studio
+from pgu_app.server import setup_actions
 from pgu_app.server.snapshot import PresetForm, Snapshot
+from pgu_app.server.state import ServerState
 from pgu_app.server.uploads import keep_upload
-from pgu_app.study.presets import (
-    dump_preset,
-    load_preset,
-    opening_preset,
-    preset_names,
-    saved_presets,
-)
-from pgu_app.ui.form import FROM_FILE, Form
+from pgu_app.study.presets import load_preset, opening_preset, preset_names, saved_presets
+from pgu_app.ui.form import FROM_FILE, Form, eraser_choices
 from pgu_app.ui.view import Button, Tab, View, html, on, panel, plot
 
-ERASERS = [
-    ("ESD-u", "esd-u"),
-    ("ESD-x", "esd-x"),
-    ("UCE", "uce"),
-    ("RECE", "rece"),
-    ("Receler", "receler"),
-]
 THIS_MACHINE = "This machine"
 
 
@@ -69,7 +58,7 @@ def _model_fields(form: Form) -> tuple[gr.UploadButton, gr.Button]:
             gr.Dropdown,
             lambda eraser: eraser or FROM_FILE,
             lambda shown: None if shown == FROM_FILE else shown,
-            choices=[FROM_FILE, *RECIPES],
+            choices=[FROM_FILE, *ERASERS],
             label="Erased with",
             min_width=120,
         )
@@ -112,7 +101,7 @@ def _concept_fields(form: Form) -> gr.Button:
     return propose
 
 
-def build(studio: Studio, tabs: gr.Tabs) -> Tab:
+def build(state: ServerState, tabs: gr.Tabs) -> Tab:
     form = Form(first := load_preset(opening := opening_preset()))
     with gr.Row():
         with gr.Column(scale=1, min_width=340):
@@ -125,7 +114,9 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
                 upload, inspect = _model_fields(form)
             propose = _concept_fields(form)
             with gr.Accordion("Erase it here", open=False):
-                method = gr.Radio(ERASERS, value="esd-u", label="Eraser", elem_id="erasers")
+                method = gr.Radio(
+                    eraser_choices(), value=ESD_U.name, label="Eraser", elem_id="erasers"
+                )
                 erase = gr.Button("Erase the base model and load it", size="md")
             with gr.Accordion("Other settings", open=False):
                 lines = gr.Textbox(
@@ -168,7 +159,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
 
     def restore(snapshot: Snapshot) -> list[Any]:
         """A page that is opened after a load shows what was loaded."""
-        if not (request := snapshot.request):
+        if not (request := snapshot.form):
             return [gr.skip()] * (2 + len(filled))
         shown = form.showing(request.fields)
         return [
@@ -185,29 +176,31 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         # The lists on the form belong to the last concept, and may name the new one.
         fields = (asked := request(values)).fields
         models = {key: fields[key] for key in fields if key.startswith("model.") or key == "seed"}
-        studio.propose(
-            replace(asked, fields=models), fields["concept.name"], fields["concept.kind"]
+        setup_actions.propose(
+            state, replace(asked, fields=models), fields["concept.name"], fields["concept.kind"]
         )
 
     def start_erasing(values: dict[Any, Any]) -> tuple[str, str]:
         asked, model = request(values), {"model.erased": None, "model.eraser": values[method]}
-        studio.load(replace(asked, fields={**asked.fields, **model}))
+        setup_actions.load(state, replace(asked, fields={**asked.fields, **model}))
         return "", values[method]
 
     def start_planning(values: dict[Any, Any]) -> None:
-        studio.plan(request(values), None if values[hardware] == THIS_MACHINE else values[hardware])
+        setup_actions.plan(
+            state, request(values), None if values[hardware] == THIS_MACHINE else values[hardware]
+        )
 
     def open_preset(file: str) -> list[Any]:
         study = load_preset(file)
         return [keep_upload(file), "", *fill(file, study)]
 
     def write_preset(values: dict[Any, Any]) -> dict[str, Any]:
-        file = studio.download("preset.yaml")
+        file = state.download("preset.yaml")
         file.write_text(dump_preset(request(values).study()), encoding="utf-8")
         return gr.update(value=str(file), visible=True)
 
     def run_whole(values: dict[Any, Any]) -> gr.Tabs:
-        studio.load(request(values), then_run=True)
+        setup_actions.run_whole(state, request(values))
         return gr.Tabs(selected="attack")
 
     model = [form.fields[key].widget for key in ("model.erased", "model.eraser")]
@@ -217,12 +210,12 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     # What was said of the last file is not known of this one.
     lost = [form.fields[key].widget for key in ("model.also_erased", "model.all_listed")]
     on(upload.upload, lambda f: (keep_upload(f), FROM_FILE, "", False), upload, [*model, *lost])
-    on(inspect.click, lambda values: studio.inspect(request(values)), inputs)
+    on(inspect.click, lambda values: setup_actions.inspect(state, request(values)), inputs)
     on(propose.click, start_proposal, inputs)
     on(erase.click, start_erasing, {*inputs, method}, model)
-    on(check.click, lambda values: studio.check(request(values)), inputs)
+    on(check.click, lambda values: setup_actions.check(state, request(values)), inputs)
     on(plan.click, start_planning, {*inputs, hardware})
-    on(load.click, lambda values: studio.load(request(values)), inputs)
+    on(load.click, lambda values: setup_actions.load(state, request(values)), inputs)
     on(whole.click, run_whole, inputs, tabs)
     on(onward.click, lambda: gr.Tabs(selected="retain"), None, tabs)
     return Tab(

@@ -1,4 +1,4 @@
-"""The page: a status strip over the tabs, all drawn from what the studio shows each viewer."""
+"""The page: a status strip over the tabs, all drawn from what the server shows each viewer."""
 
 import asyncio
 import threading
@@ -7,17 +7,15 @@ from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import gradio as gr
 from starlette.middleware import Middleware
 from starlette.routing import Route
 
-from pgu_app.report.documents import render
 from pgu_app.runs.history import Viewer
-from pgu_app.server.model_actions import Studio
 from pgu_app.server.snapshot import Snapshot
+from pgu_app.server.state import ServerState
 from pgu_app.sources import data_folder
 from pgu_app.startup import load_engine
 from pgu_app.ui import (
@@ -32,9 +30,9 @@ from pgu_app.ui import (
     retain_tab,
 )
 from pgu_app.ui.gate import LARGEST_UPLOAD, Access, Gate
-from pgu_app.ui.gradio_internals import Page
+from pgu_app.ui.gradio_internals import Page, calm_queue, served_folder
 from pgu_app.ui.run_view import pictures_at
-from pgu_app.ui.view import QUIET, Tab, View, html, inbox, on, panel, viewer_of
+from pgu_app.ui.view import QUIET, Tab, View, html, inbox, on, page_template, panel, viewer_of
 
 STEPS = {"model": model_tab, "retain": retain_tab, "harden": harden_tab, "attack": attack_tab}
 OTHERS = {
@@ -52,7 +50,7 @@ THEME = gr.themes.Base(
 
 
 @dataclass(frozen=True, eq=False)
-class Seen:
+class Sent:
     """What one open page was last sent, and for each tab the snapshot that it was drawn from."""
 
     snapshot: Snapshot
@@ -61,7 +59,7 @@ class Seen:
     enabled: Mapping[Any, bool]
 
 
-def build_page(studio: Studio) -> gr.Blocks:
+def build_page(state: ServerState) -> gr.Blocks:
     with Page(title="PGU Studio", analytics_enabled=False, delete_cache=(3600, 86400)) as page:
         gr.Markdown("## PGU Studio · does an erased concept stay erased after fine-tuning?")
         with gr.Row(elem_id="strip"):
@@ -73,19 +71,19 @@ def build_page(studio: Studio) -> gr.Blocks:
             for number, (name, module) in enumerate((STEPS | OTHERS).items(), 1):
                 title = f"{number}. {name.capitalize()}" if name in STEPS else name.capitalize()
                 with gr.Tab(title, id=name, render_children=True) as frames[name]:
-                    built[name] = module.build(studio, tabs)
+                    built[name] = module.build(state, tabs)
         views = [view for tab in built.values() for view in tab.views]
         seen, stale, shown = gr.State(), gr.Number(0, visible="hidden"), gr.State("model")
         point, popup = inbox("point"), panel("popup")
 
-        async def poll(last: Seen | None, request: gr.Request) -> Any:
+        async def poll(last: Sent | None, request: gr.Request) -> Any:
             """Answer when there is news, or after about two seconds with the job's progress.
 
             Each answer costs the browser a tenth of a second, which a job on the same CPU loses.
             """
             viewer = viewer_of(request)
             for _ in range(9):
-                status, now = studio.status_for(viewer), studio.seen_by(viewer)
+                status, now = state.status_for(viewer), state.seen_by(viewer)
                 # A page with no state is still arriving; a second drawing would wipe its form.
                 if last and (not now.same(last.snapshot) or last.running != status.running):
                     return {strip: html("strip", now, status), stale: time.time()}
@@ -94,7 +92,7 @@ def build_page(studio: Studio) -> gr.Blocks:
 
         def refresh(viewer: Viewer, values: dict[Any, Any]) -> dict[Any, Any]:
             # The status is read first: a job that has ended has published everything it will.
-            status, now, last = studio.status_for(viewer), studio.seen_by(viewer), values[seen]
+            status, now, last = state.status_for(viewer), state.seen_by(viewer), values[seen]
             names = dict.fromkeys([*STEPS, values[shown]] if viewer.trusted else ["present"])
             drawn, idle = dict(last.drawn) if last else {}, not status.running
             was = dict(last.enabled) if last else {}
@@ -109,13 +107,13 @@ def build_page(studio: Studio) -> gr.Blocks:
                 drawn[name] = now
             for widget, usable in enabled.items() - was.items():
                 updates[widget] = updates.get(widget, {}) | gr.update(interactive=usable)
-            return updates | {seen: Seen(now, status.running, drawn, enabled)}
+            return updates | {seen: Sent(now, status.running, drawn, enabled)}
 
         def arrive(viewer: Viewer, values: dict[Any, Any]) -> dict[Any, Any]:
             """After a reload, go back to the attack if there is one."""
             updates = refresh(viewer, values | {seen: None})
             if viewer.trusted:
-                back = {tabs: gr.Tabs(selected="attack")} if studio.snapshot.result else {}
+                back = {tabs: gr.Tabs(selected="attack")} if state.snapshot.result else {}
                 return updates | back
             return updates | {tabs: gr.Tabs(selected="present")}
 
@@ -124,7 +122,7 @@ def build_page(studio: Studio) -> gr.Blocks:
 
         def redraw(view: View, viewer: Viewer, values: dict[Any, Any]) -> dict[Any, Any]:
             allowed = viewer.trusted or view in built["present"].views
-            return view.updates(studio.seen_by(viewer), None, values) if allowed else gr.skip()
+            return view.updates(state.seen_by(viewer), None, values) if allowed else gr.skip()
 
         buttons = [button.widget for tab in built.values() for button in tab.buttons]
         widgets = [*(widget for view in views for widget in view.outputs), *buttons]
@@ -148,31 +146,28 @@ def build_page(studio: Studio) -> gr.Blocks:
         on(
             point.change,
             lambda text: (
-                pictures_at(studio.history, text.partition(" ")[2]) + f"<!--{time.time()}-->"
+                pictures_at(state.history, text.partition(" ")[2]) + f"<!--{time.time()}-->"
             ),
             point,
             popup,
         )
-        on(stop.click, studio.stop)
+        on(stop.click, state.stop)
     return page
 
 
-def serve(studio: Studio, **address: Any) -> gr.Blocks:
+def serve(state: ServerState, **address: Any) -> gr.Blocks:
     """Start the server and return. GRADIO_SERVER_NAME and GRADIO_SERVER_PORT set its address."""
-    page, access = build_page(studio), Access.of(address.get("server_name"), data_folder())
-    # Gradio would copy an exported model from anywhere else into this folder, and keep it a day.
-    studio.served = Path(page.GRADIO_CACHE)
-    # Left alone, Gradio's queue wakes every millisecond, which stalls a job on the same CPU.
-    page._queue.sleep_when_free = page._queue.progress_update_sleep_when_free = 0.1
-    page._queue.max_size = 256
+    page, access = build_page(state), Access.of(address.get("server_name"), data_folder())
+    state.served = served_folder(page)
+    calm_queue(page.queue(max_size=256))
     routes = [
-        Route(downloads.ROUTE, partial(downloads.download, studio.history)),
+        Route(downloads.ROUTE, partial(downloads.download, state.history)),
         Route("/pgu/sign-in", access.sign_in, methods=["POST"]),
     ]
     page.launch(
         theme=THEME,
-        css=render("page.css"),
-        head=f"<script>{render('page.js')}</script>",
+        css=page_template("page.css").render(),
+        head=f"<script>{page_template('page.js').render()}</script>",
         footer_links=[],
         run_history=False,
         enable_monitoring=False,
@@ -189,8 +184,8 @@ def serve(studio: Studio, **address: Any) -> gr.Blocks:
 
 def launch() -> None:
     """Serve the page until the process is interrupted."""
-    with closing(Studio()) as studio:
-        page = serve(studio)
+    with closing(ServerState()) as state:
+        page = serve(state)
         # The engine takes seconds to import, which can pass while the user reads the first screen.
         threading.Thread(target=load_engine, daemon=True).start()
         page.block_thread()

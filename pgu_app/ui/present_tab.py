@@ -7,9 +7,10 @@ import gradio as gr
 
 from pgu_app.errors import Refusal
 from pgu_app.runs.history import Entry
+from pgu_app.runs.run_types import STUDY
 from pgu_app.server import run_actions
-from pgu_app.server.model_actions import Studio
 from pgu_app.server.snapshot import Snapshot
+from pgu_app.server.state import ServerState
 from pgu_app.ui.gate import on_a_space
 from pgu_app.ui.view import Button, Tab, View, html, on, panel
 
@@ -17,7 +18,7 @@ LATEST = ("The latest run", "")
 
 
 def _studies(snapshot: Snapshot) -> list[Entry]:
-    return [entry for entry in snapshot.runs if entry.kind == "study"]
+    return [entry for entry in snapshot.runs if entry.type is STUDY]
 
 
 def _chosen(snapshot: Snapshot, name: str | None) -> Entry | None:
@@ -27,7 +28,7 @@ def _chosen(snapshot: Snapshot, name: str | None) -> Entry | None:
     return next(iter([e for e in studies if e.name == name] or own or studies), None)
 
 
-def build(studio: Studio, tabs: gr.Tabs) -> Tab:
+def build(state: ServerState, tabs: gr.Tabs) -> Tab:
     with gr.Row(visible=False) as for_visitors:
         demo = gr.Button("Run the demo for me", variant="primary")
         stop = gr.Button("Stop my demo")
@@ -49,7 +50,7 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         hint = "A run appears here as soon as it has its first pictures."
         if entry := _chosen(snapshot, name):
             try:
-                if (result := studio.history.open(entry.name, snapshot.viewer).result).arms:
+                if (result := state.history.open(entry.name, snapshot.viewer).result).arms:
                     return [html("present:show", result, entry)]
             except Refusal:
                 hint = "This run could not be read."
@@ -70,13 +71,13 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
         return [gr.update(choices=[LATEST, *((e.label, e.name) for e in _studies(snapshot))])]
 
     def start_asking(name: str, text: str) -> None:
-        entry = _chosen(studio.seen_by(), name)
-        run_actions.ask(studio, entry.name if entry else "", text)
+        entry = _chosen(state.seen_by(), name)
+        run_actions.ask(state, entry.name if entry else "", text)
 
     on([ask.click, prompt.submit], start_asking, [chosen, prompt])
-    on(demo.click, studio.visitors.join, public=True)
-    on(stop.click, studio.visitors.leave, public=True)
-    on(forget.click, studio.visitors.forget, public=True)
+    on(demo.click, state.visitors.join, public=True)
+    on(stop.click, state.visitors.leave, public=True)
+    on(forget.click, state.visitors.forget, public=True)
     return Tab(
         [
             View(lambda s: [s.runs], [show], presented, [chosen], follows=True),

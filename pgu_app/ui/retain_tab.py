@@ -7,8 +7,9 @@ import gradio as gr
 
 from pgu_app.config.study_settings import Arm
 from pgu_app.report.retain_charts import candidate_chart, coverage_chart
-from pgu_app.server.model_actions import Studio
+from pgu_app.server import model_actions
 from pgu_app.server.snapshot import Snapshot
+from pgu_app.server.state import ServerState
 from pgu_app.ui.view import Button, Tab, View, estimate, html, on, panel, plot
 
 
@@ -62,7 +63,7 @@ def _column(name: str, meaning: str) -> tuple[gr.HTML, gr.CheckboxGroup, gr.Butt
         )
 
 
-def build(studio: Studio, tabs: gr.Tabs) -> Tab:
+def build(state: ServerState, tabs: gr.Tabs) -> Tab:
     gr.Markdown("Hardening protects these concepts. The pictures are the erased model's own.")
     with gr.Row():
         visual_gallery, visual, only_visual = _column(
@@ -93,25 +94,25 @@ def build(studio: Studio, tabs: gr.Tabs) -> Tab:
     cost = estimate("measure")
 
     def arm(from_visual: list[str], from_semantic: list[str], typed: str) -> Arm:
-        old, concepts = studio.snapshot.choice, [*from_visual, *from_semantic, *_listed(typed)]
-        return studio.arm(old.gamma, concepts, old.defence, old.substitute or "")
+        old, concepts = state.snapshot.choice, [*from_visual, *from_semantic, *_listed(typed)]
+        return model_actions.arm_for(state, old.gamma, concepts, old.defence, old.substitute or "")
 
     def choose(*values: Any) -> gr.Tabs:
-        studio.choose(arm(*values))
+        model_actions.choose(state, arm(*values))
         return gr.Tabs(selected="harden")
 
     def take_nearest() -> list[Any]:
-        advice = studio.snapshot.advice
+        advice = state.snapshot.advice
         return [[], [], ", ".join(advice.nearest("visual")[:5])] if advice else [gr.skip()] * 3
 
     form = [visual, semantic, own]
-    on(only_visual.click, lambda: (_sets(studio.snapshot)[0], [], ""), None, form)
-    on(only_semantic.click, lambda: ([], _sets(studio.snapshot)[1], ""), None, form)
-    on(rank.click, lambda typed: studio.advise(_listed(typed)), own)
-    on(cover.click, lambda *values: studio.cover(arm(*values)), form)
+    on(only_visual.click, lambda: (_sets(state.snapshot)[0], [], ""), None, form)
+    on(only_semantic.click, lambda: ([], _sets(state.snapshot)[1], ""), None, form)
+    on(rank.click, lambda typed: model_actions.advise(state, _listed(typed)), own)
+    on(cover.click, lambda *values: model_actions.cover(state, arm(*values)), form)
     on(take.click, take_nearest, None, form)
-    on(by_look.click, lambda: studio.order_curriculum("visual"))
-    on(by_meaning.click, lambda: studio.order_curriculum("semantic"))
+    on(by_look.click, lambda: model_actions.order_curriculum(state, "visual"))
+    on(by_meaning.click, lambda: model_actions.order_curriculum(state, "semantic"))
     on(onward.click, choose, form, tabs)
     return Tab(
         [

@@ -8,11 +8,9 @@ import gradio as gr
 
 from pgu_app.errors import Refusal
 from pgu_app.report.charts import overlay_chart
-from pgu_app.report.documents import figures
+from pgu_app.report.layouts import LAYOUTS, figures
 from pgu_app.runs.history import Entry, History
-from pgu_app.runs.run_types import open_run
-from pgu_app.sequence.result import DeletionResult
-from pgu_app.sweep.cells import Grid
+from pgu_app.runs.run_types import STUDY
 from pgu_app.ui.downloads import offered
 from pgu_app.ui.view import html, panel, plot
 
@@ -33,35 +31,18 @@ class RunView:
         try:
             result = self._history.open(entry.name).result
             charts = figures(result, entry.name)
-            if studies := [each for each in overlaid if each.kind == entry.kind == "study"]:
+            if studies := [each for each in overlaid if each.type is entry.type is STUDY]:
                 runs = {e.name: self._history.open(e.name).result for e in (entry, *studies)}
                 charts = [overlay_chart(runs)]
         except Refusal as refusal:
             return [html("hint", str(refusal)) + links, *hidden, ""]
-        summary = html("history:stored", entry) + html(f"{result.kind}:summary", result) + links
-        return [summary, *[*map(plot, charts), *hidden][:2], html(f"{result.kind}:details", result)]
+        template = LAYOUTS[result.kind].template
+        summary = html("history:stored", entry) + html(f"{template}:summary", result) + links
+        return [summary, *[*map(plot, charts), *hidden][:2], html(f"{template}:details", result)]
 
 
 def pictures_at(history: History, point: str) -> str:
     """The images behind a point of any chart."""
     name, part, stage = json.loads(point)
     stored = history.open(name)
-    result, setting = stored.result, ""
-    if isinstance(result, Grid):
-        cell = next(cell for cell in result.cells if cell.name == part)
-        if cell.status != "done":
-            raise Refusal("This cell has no images yet.")
-        result, part = open_run(stored.folder.path / "cells" / cell.name).result, 0
-        setting = cell.setting
-    if isinstance(result, DeletionResult):
-        found, target = result.methods[part], result.targets[stage]
-        shown = {
-            "original": target.picture,
-            "just deleted": found.just_deleted[stage],
-            "now": found.now[stage],
-        }
-        samples = [sample.model_copy(update={"call": call}) for call, sample in shown.items()]
-        return html("history:popup", f"{setting or found.title} · {target.name}", samples)
-    arm = result.arms[part]
-    score = next(score for score in arm.checkpoints if score.stage == stage)
-    return html("history:popup", f"{setting or arm.name} · {stage}", score)
+    return html("history:popup", *LAYOUTS[stored.type.name].pictures(stored, part, stage))

@@ -9,13 +9,14 @@ from threading import Lock
 from typing import Any
 
 import gradio as gr
-import plotly.graph_objects as go
-from gradio.components.plot import PlotData
+from jinja2 import Template
 
 from pgu_app.errors import Refusal, describe
-from pgu_app.report.documents import templates
+from pgu_app.report.charts import Figure
+from pgu_app.report.rendering import templates
 from pgu_app.runs.history import Entry, Viewer
 from pgu_app.server.snapshot import Snapshot
+from pgu_app.ui.gradio_internals import plot_value
 
 # The queue re-analyses its whole history after each event, so frequent ones go round it.
 QUIET: dict[str, Any] = {"queue": False, "show_progress": "hidden", "api_visibility": "private"}
@@ -70,15 +71,19 @@ class Tab:
     buttons: Sequence[Button]
 
 
+def page_template(name: str) -> Template:
+    return templates("pgu_app.ui").get_template(name)
+
+
 def html(macro: str, *arguments: Any) -> str:
     """A macro of page.html, or FILE:MACRO."""
     file, _, name = macro.rpartition(":")
-    return str(getattr(templates().get_template(f"{file or 'page'}.html").module, name)(*arguments))
+    return str(getattr(page_template(f"{file or 'page'}.html").module, name)(*arguments))
 
 
-def plot(figure: go.Figure | None) -> dict[str, Any]:
+def plot(figure: Figure | None) -> dict[str, Any]:
     """A chart, hidden while there is none."""
-    data = PlotData(type="plotly", plot=figure.to_json()) if figure else None
+    data = plot_value(figure.to_json()) if figure else None
     return gr.update(value=data, visible=bool(data))
 
 

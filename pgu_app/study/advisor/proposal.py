@@ -3,7 +3,8 @@
 from typing import Any
 
 from pgu_app.checkpoints.opening import open_base
-from pgu_app.config.study_settings import Concept, Study, mentions, require_one_concept
+from pgu_app.config.prompts import mentions, require_one_concept
+from pgu_app.config.study_settings import Concept, Study
 from pgu_app.config.vocabulary import Vocabulary, apart_from
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor

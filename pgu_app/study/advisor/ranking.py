@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from pgu_app.checkpoints.opening import Base
-from pgu_app.config.study_settings import Study, prompts
+from pgu_app.config.prompts import prompts
+from pgu_app.config.study_settings import Study
 from pgu_app.config.vocabulary import Vocabulary, apart_from
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
@@ -16,6 +17,7 @@ from pgu_app.models.cached_images import draw_with_base, to_pictures
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.runtime import derive_seed
 from pgu_app.study.advisor.advice import Advice, Candidate
+from pgu_app.study.loading import LoadedStudy
 
 IMAGES = 3
 """Of each concept."""
@@ -55,3 +57,8 @@ def rank(
 
     found = map(Candidate, others, nearness(visual), nearness(semantic), samples[1:])
     return Advice(concept.name, tuple(found))
+
+
+def advise(loaded: LoadedStudy, own: Sequence[str], monitor: Monitor) -> Advice:
+    others = candidates(loaded.study, own)
+    return rank(loaded.model, loaded.base, loaded.panel.clip, loaded.study, others, monitor)
