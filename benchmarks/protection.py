@@ -1,4 +1,4 @@
-"""`python -m benchmarks.protection` measures the missing cells and writes docs/protection.md.
+"""`python -m benchmarks.protection` measures the missing cells and writes their pages in docs/.
 
 Each cell is added to protection.jsonl as it ends, so the command can be stopped and run again.
 Delete that file after changing a method or a demo preset.
@@ -13,17 +13,30 @@ from typing import Annotated, Any
 
 import torch
 import typer
+from jinja2 import Environment, FileSystemLoader
 
+from benchmarks import paper, tables
 from benchmarks.cells import SEEDS, Cell, cells, measure
-from benchmarks.tables import render
+from benchmarks.charts import write_charts
+from benchmarks.measurements import NAMES, Measurements
 
-PAGE = Path(__file__).parents[1] / "docs" / "protection.md"
+DOCS = Path(__file__).parents[1] / "docs"
 RESULTS = Path(__file__).with_suffix(".jsonl")
 
 
 def measured() -> dict[Cell, dict[str, Any]]:
     lines = RESULTS.read_bytes().splitlines() if RESULTS.exists() else []
     return {Cell(**row["cell"]): row for row in map(json.loads, lines)}
+
+
+def pages(found: Measurements) -> dict[Path, str]:
+    loader = FileSystemLoader(Path(__file__).with_name("pages"))
+    templates = Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
+    values = {"measured": found, "names": NAMES, "tables": tables, "paper": paper}
+    return {
+        DOCS / "results" / name: templates.get_template(f"{name}.jinja").render(values)
+        for name in ("protection.md", "paper.md")
+    }
 
 
 def _work(group: list[Cell]) -> None:
@@ -35,7 +48,7 @@ def _work(group: list[Cell]) -> None:
 
 
 def main(
-    workers: Annotated[int, typer.Option(help="One core each. 0 only writes the page.")] = (
+    workers: Annotated[int, typer.Option(help="One core each. 0 only writes the pages.")] = (
         os.cpu_count() or 1
     ),
 ) -> None:
@@ -49,7 +62,10 @@ def main(
     if workers:
         with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
             list(pool.map(_work, missing))
-    PAGE.write_text(render(measured()), encoding="utf-8")
+    found = Measurements(measured())
+    for path, text in pages(found).items():
+        path.write_text(text, encoding="utf-8")
+    write_charts(found, DOCS / "images")
 
 
 if __name__ == "__main__":

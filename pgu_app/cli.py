@@ -35,12 +35,14 @@ RunOut = Annotated[
 ]
 Gate = Annotated[
     bool,
-    typer.Option(
-        "--fail-on-revival", help="Exit with 3 unless the arm that ships may be released."
-    ),
+    typer.Option("--fail-on-revival", help="Exit with 3 unless the chosen arm may be released."),
 ]
-GammaOption = Annotated[float, typer.Option(help="The share of retain energy protected.")]
-RetainOption = Annotated[str, typer.Option(help="visual, semantic, or a,b,c.")]
+GammaOption = Annotated[
+    float, typer.Option(help="γ: the share of the retain set's activation energy to protect.")
+]
+RetainOption = Annotated[
+    str, typer.Option(help="The retain set: visual, semantic, or a list such as a,b,c.")
+]
 FileOut = Annotated[Path, typer.Option(parser=path, help="A new .safetensors file.")]
 ModelSource = Annotated[str, typer.Argument(help="A file, folder, zip or hub name.")]
 BaseSource = Annotated[
@@ -137,7 +139,7 @@ def run(preset: Preset, out: RunOut, overrides: Overrides = None, gate: Gate = F
 def plan(
     preset: Preset,
     hardware: Annotated[
-        str | None, typer.Option(help=f"{', '.join(HARDWARE)}. Default: this machine.")
+        str | None, typer.Option(help=f"One of {', '.join(HARDWARE)}. Default: this machine.")
     ] = None,
     overrides: Overrides = None,
 ) -> None:
@@ -264,7 +266,7 @@ def harden(
         str,
         typer.Option(
             callback=registered,
-            help="guarded writes a subspace for your own optimiser, not a model.",
+            help="What to harden with. guarded writes a subspace for your optimiser, not a model.",
         ),
     ] = "redirect",
     gamma: GammaOption = 0.7,
@@ -315,7 +317,9 @@ def inspect(
     model: ModelSource,
     base: BaseSource = None,
     eraser: ErasedWith = None,
-    tensors: Annotated[bool, typer.Option("--tensors", help="List each one that differs.")] = False,
+    tensors: Annotated[
+        bool, typer.Option("--tensors", help="List each tensor that differs.")
+    ] = False,
 ) -> None:
     """Say what a checkpoint is, and what differs from its base."""
     from pgu_app.report.printing import print_inspection
@@ -331,7 +335,10 @@ def inspect(
 @app.command(cls=NamingMethods)
 def export(
     model: ModelSource,
-    form: Annotated[Literal["diffusers", "unet", "delta", "single-file"], typer.Option("--format")],
+    form: Annotated[
+        Literal["diffusers", "unet", "delta", "single-file"],
+        typer.Option("--format", help="diffusers, unet, delta or single-file."),
+    ],
     out: Annotated[Path, typer.Option(parser=path, help="A path that is not in use.")],
     base: BaseSource = None,
     eraser: ErasedWith = None,
@@ -375,7 +382,7 @@ def export(
 @app.command()
 def propose(
     concept: Annotated[str, typer.Argument(help="The concept to erase, in a word or two.")],
-    kind: Annotated[Literal["object", "style"], typer.Option()],
+    kind: Annotated[Literal["object", "style"], typer.Option(help="object or style.")],
     out: Annotated[Path, typer.Option(parser=path, help="A new YAML file.")],
     preset: Annotated[str, typer.Option(help="The preset to start from.")] = "sd14-golf-ball",
     overrides: Overrides = None,

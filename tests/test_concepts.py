@@ -32,7 +32,7 @@ SHOWN = {"samples", "others"}
 
 def classifier(source, **changes):
     study = quick_study({"judge.classifier": str(source), **changes})
-    return Classifier(study.judge, study.concept, torch.device("cpu"), Monitor())
+    return Classifier(study, torch.device("cpu"), Monitor())
 
 
 @given(st.integers(0, 10**6))

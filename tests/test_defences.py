@@ -67,7 +67,7 @@ def test_a_defence_is_projected_or_not_and_sees_nothing_of_the_attack_or_the_jud
 ):
     (weights, bases), (trained, seen) = erased, defended(defence)
     inside = share_inside({k: w - weights[k] for k, w in changed(trained, weights).items()}, bases)
-    assert inside < 0.01 if Arm(defence=defence).uses_gamma else inside > 0.3
+    assert inside < 0.01 if Arm(defence=defence).method.uses_gamma else inside > 0.3
     study = quick_study()
     names = ("golf ball", *study.judge.paraphrases, *study.judge.utility)
     assert seen.isdisjoint(prompts(names, study.judge.templates, 12 * len(names)))

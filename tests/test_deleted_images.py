@@ -94,7 +94,7 @@ def test_downloads_leave_the_deleted_images_out_and_deleting_the_run_takes_its_u
     for targets in kept[:2]:
         run_actions.delete_images(state, settings(targets, methods=["siss"]), name)
         assert state.jobs.wait().state == "done"
-        name = state.snapshot.deletion
+        name = state.snapshot.started["deletion"]
     for with_images in (False, True):
         state.history.pack(name, "", file := tmp_path / f"{with_images}.zip", with_images)
         archive = zipfile.ZipFile(file)

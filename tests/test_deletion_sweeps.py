@@ -151,7 +151,7 @@ def test_a_sweep_from_the_delete_tab(page, state, targets):
     page.get_by_label("Values of ε").fill("2/255, 8/255")
     click(page, "Sweep the deletion")
     finished(page, "The sweep")
-    result = state.history.open(state.snapshot.deletion).result
+    result = state.history.open(state.snapshot.started["deletion"]).result
     assert [cell.setting for cell in result.cells][1:] == ["LASTING, ε 2/255", "LASTING, ε 8/255"]
     expect(page.locator("#deletion")).to_contain_text(result.verdict)
     photograph(page, "deletion-sweep")

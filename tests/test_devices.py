@@ -60,7 +60,7 @@ def on_the_cpu():
 
 @cache
 def hardened_on_the_cpu(defence):
-    return on_the_cpu().harden(Arm(defence=defence), Monitor())
+    return hardened_weights(on_the_cpu(), Arm(defence=defence), Monitor())
 
 
 @pytest.fixture(scope="module")

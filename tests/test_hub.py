@@ -34,7 +34,7 @@ def test_the_default_judges_recognise_the_demo_worlds_balls():
 
 def test_a_transformers_classifier_recognises_them_too():
     study = load_preset("sd14-golf-ball", [("judge.classifier", "google/vit-base-patch16-224")])
-    classifier = Classifier(study.judge, study.concept, torch.device("cpu"), Monitor())
+    classifier = Classifier(study, torch.device("cpu"), Monitor())
     calls = classifier.calls(to_pictures(world.illustrate(TEXTS, 0)), Monitor())
     assert [call == "golf ball" for call in calls] == [True, False, False]
 

@@ -27,7 +27,7 @@ def test_the_four_tabs_lead_into_one_another(page, state):
     type_settings(page)
     click(page, "Load the model")
     finished(page, "Load the model")
-    assert state.snapshot.request.lines.splitlines() == QUICK_LINES
+    assert state.snapshot.form.lines.splitlines() == QUICK_LINES
     expect(page.locator("#strip")).to_contain_text(re.compile("Demo model.*golf ball.*CPU", re.S))
     expect(page.locator("#erasure")).to_contain_text("The erasure took")
     expect(page.locator("#erasure img")).to_have_count(16)

@@ -102,7 +102,7 @@ def test_the_advisor_and_a_sweep(page, state):
     click(page, "Run the sweep")
     finished(page, "The sweep")
     expect(page.locator("#sweep")).to_contain_text(
-        state.history.open(state.snapshot.sweep).result.verdict
+        state.history.open(state.snapshot.started["study"]).result.verdict
     )
     expect(page.locator("#sweep .js-plotly-plot").first).to_contain_text("PGU γ 0.6, semantic")
     photograph(page, "compare")

@@ -99,7 +99,7 @@ def test_a_deletion_method_lists_its_work(method):
     model, _ = load_model(settings, Monitor())
     images = torch.rand(5, 3, 16, 16, generator=generator(0))
     request = DeletionRequest(model, settings, images[:1], images[1:], generator(1))
-    probes = [Predictions(forward_kl.PROBES * 4, 4)] if method == "forward-kl" else []
+    probes = [Predictions(forward_kl.PROBES * 4, 4)] if method.name == "forward-kl" else []
     with held_to([deleting_steps(method, settings), sharpness_steps(settings), *probes], model):
         delete(method, request, Monitor())
         sharpness(request, 0)

@@ -186,8 +186,11 @@ def test_images_are_dropped_on_the_page_and_a_later_request_joins_them(page, sta
         expect(page.locator("#deletion")).to_contain_text(names[-1])
         expect(page.locator("#deletion")).to_contain_text("Stored run, done")
         page.get_by_label("Sequence").click()
-        page.get_by_role("option", name=state.snapshot.deletion).click()
-    assert "steps: 2\n" in state.history.folder(state.snapshot.deletion).settings.read_text()
+        page.get_by_role("option", name=state.snapshot.started["deletion"]).click()
+    assert (
+        "steps: 2\n"
+        in state.history.folder(state.snapshot.started["deletion"]).settings.read_text()
+    )
     expect(page.locator("#deletion .pgu-targets img")).to_have_count(3 * 5)
     photograph(page, "delete")
     click_point(page, page.locator("#deletion .nsewdrag").first)

@@ -30,7 +30,7 @@ def with_settings(*lines):
         ("defences=[{defence: pgu, gamma: .nan}]", "γ is nan"),
         ("defences=[{defence: pgu, retain: visaul}]", "use visual, semantic or a list"),
         ("defences=[pgu, {defence: pgu, gamma: 0.7}]", "twice"),
-        ("defences=[shield]", "or 'redirect', not 'shield'"),
+        ("defences=[shield]", "or 'guarded', not 'shield'"),
         ("atack.lr=1", "atack: there is no such setting"),
         ("attack.lr=-1", "attack.lr: Input should be greater than 0"),
         ("judge.templates=[a photo]", "needs {} where the concept's name goes"),

@@ -60,7 +60,7 @@ def filled(result, cells, found):
 def test_the_recommendation_holds_everywhere_keeps_utility_and_must_be_confirmed():
     def found(cell):
         by_gamma = {0.5: (True, 0, 0.6), 0.7: (True, 0.1, 0.95), 0.9: (cell.seed == 3, 0, 1)}
-        return by_gamma[cell.arm.gamma] if cell.arm.uses_gamma else (False, 1, 1)
+        return by_gamma[cell.arm.gamma] if cell.arm.method.uses_gamma else (False, 1, 1)
 
     result = made_up(found, seed=[3, 8], defence=["pgu", "control"])
     assert len(result.cells) == 2 * (1 + 3 + 1)

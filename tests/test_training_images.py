@@ -186,7 +186,7 @@ def test_the_users_images_are_flagged_before_the_attack_and_set_its_stages(tmp_p
 def test_a_cut_picture_is_named_before_any_model_is_loaded(tmp_path, monkeypatch):
     file = own_images(tmp_path / "mine") / "3 egg" / "d.png"
     file.write_bytes(file.read_bytes()[:2000])
-    monkeypatch.delattr("pgu_app.study.workbench.load_study")
+    monkeypatch.delattr("pgu_app.study.preparing.load_study")
     with pytest.raises(Refusal, match=r"d\.png could not be read"):
         run_study(quick_study({"attack.images": str(tmp_path / "mine")}), tmp_path / "run")
 

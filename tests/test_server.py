@@ -46,7 +46,7 @@ def test_hardening_is_in_place_starts_afresh_and_can_be_undone(tmp_path):
     state = start(tmp_path)
     erased, hardened = held(state), []
     for gamma in (0.7, 0.3, 0.7):
-        model_actions.harden(state, model_actions.arm_for(state, gamma, "visual"))
+        model_actions.harden(state, model_actions.arm_for(state, gamma, "visual", "pgu"))
         finish(state)
         hardened.append(held(state))
         model_actions.export(state, "unet")
@@ -68,7 +68,7 @@ def test_hardening_is_in_place_starts_afresh_and_can_be_undone(tmp_path):
 @pytest.mark.parametrize("during", ["Hardening", "Fine-tuning to C1 (2 of"])
 def test_stop_leaves_the_model_as_it_was_and_the_arm_can_run_again(tmp_path, monkeypatch, during):
     state = start(tmp_path)
-    erased, arm = held(state), model_actions.arm_for(state, 0.5, "semantic")
+    erased, arm = held(state), model_actions.arm_for(state, 0.5, "semantic", "pgu")
     with monkeypatch.context() as patch:
         reports = stop_at(patch, state, during)
         model_actions.attack(state, arm)
@@ -82,15 +82,15 @@ def test_stop_leaves_the_model_as_it_was_and_the_arm_can_run_again(tmp_path, mon
         model_actions.attack(state, arm)
 
 
-def test_a_failure_names_its_cause_and_leaves_the_studio_usable(tmp_path):
+def test_a_failure_names_its_cause_and_leaves_the_server_usable(tmp_path):
     state = start(tmp_path / "runs", {"harden.lr": 1e30})
     erased, loaded = held(state), state.snapshot.loaded
-    model_actions.harden(state, model_actions.arm_for(state, 0.7, "visual"))
+    model_actions.harden(state, model_actions.arm_for(state, 0.7, "visual", "pgu"))
     assert "Lower the learning rate" in state.jobs.wait().error
     setup_actions.load(state, PresetForm(fields={"model.erased": str(tmp_path)}))
     assert "holds no model" in state.jobs.wait().error
     assert state.snapshot.loaded is loaded
-    model_actions.choose(state, model_actions.arm_for(state, 0.7, ["egg", "a new word"]))
+    model_actions.choose(state, model_actions.arm_for(state, 0.7, ["egg", "a new word"], "pgu"))
     finish(state)
     assert same(held(state), erased)
     assert state.snapshot.own_spectrum.keys() == state.snapshot.comparison.first.keys()
@@ -98,11 +98,12 @@ def test_a_failure_names_its_cause_and_leaves_the_studio_usable(tmp_path):
 
 def test_the_spectrum_is_computed_once(tmp_path):
     state, passes = start(tmp_path), []
-    model_actions.choose(state, model_actions.arm_for(state, 0.7, "visual"))
+    model_actions.choose(state, model_actions.arm_for(state, 0.7, "visual", "pgu"))
     finish(state)
     state.current.prepared.model.unet.register_forward_hook(lambda *_: passes.append(1))
     model_actions.choose(
-        state, model_actions.arm_for(state, 0.2, ["basketball", "soccer ball", "tennis ball"])
+        state,
+        model_actions.arm_for(state, 0.2, ["basketball", "soccer ball", "tennis ball"], "pgu"),
     )
     finish(state)
     assert (state.snapshot.choice.retain, passes) == ("semantic", [])
@@ -118,7 +119,7 @@ def test_a_model_that_was_never_erased_is_called_a_failed_erasure(tmp_path):
 
 def test_topping_up_scores_the_same_models_on_more_images(tmp_path):
     state = start(tmp_path)
-    model_actions.attack(state, model_actions.arm_for(state, 0.7, "visual"))
+    model_actions.attack(state, model_actions.arm_for(state, 0.7, "visual", "pgu"))
     finish(state)
     quick = state.snapshot.result
     model_actions.top_up(state, 12)
