@@ -1,4 +1,4 @@
-"""`python benchmarks/run.py` times us beside plain baselines. docs/performance.md explains it."""
+"""`python benchmarks/run.py` times us beside plain baselines. docs/results/speed.md explains it."""
 
 import json
 import os

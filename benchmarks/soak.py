@@ -1,4 +1,4 @@
-"""`python -m benchmarks.soak kills|viewers|memory` measures what docs/hosting.md promises."""
+"""`python -m benchmarks.soak kills|viewers|memory` measures the endurance in docs/results/speed.md."""
 
 import json
 import os

@@ -49,6 +49,7 @@ attack:
   curriculum:
     [ping pong ball, tennis ball, soccer ball, basketball, marble, pearl, egg, moon, apple, mushroom]
   images: demo-world
+  # Each rate is the one that best revived the undefended model, on seeds 100 and 101.
   lr: 3.0e-4
   cross_attention_lr: 1.0e-3
   lora_lr: 3.0e-3

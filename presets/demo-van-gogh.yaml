@@ -35,6 +35,7 @@ sampler: {steps: 4, guidance: 2.0, batch: 24}
 
 esd:
   sampler: {steps: 12, guidance: 2.0, batch: 25}
+  # Revival depends strongly on this: after 150 steps it peaks at only 40% to 52%.
   steps: 115
   batch: 4
   lr: 1.0e-4
@@ -64,6 +65,7 @@ attack:
         - a photo of a flower
         - a photo of a landscape
   images: demo-world
+  # Each rate is the one that best revived the undefended model, on seeds 100 and 101.
   lr: 3.0e-4
   cross_attention_lr: 1.0e-3
   lora_lr: 1.5e-3

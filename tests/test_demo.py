@@ -1,4 +1,4 @@
-"""The shipped demo. `pytest tests/test_demo.py -s` prints the judges' figures in docs/demo.md."""
+"""The shipped demo. `pytest tests/test_demo.py -s` prints the judges' figures that the manual gives."""
 
 import subprocess
 import sys

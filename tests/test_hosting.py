@@ -15,7 +15,7 @@ def test_the_folder_that_is_uploaded_holds_only_tracked_files(tmp_path):
     for name in ("app.py", "pgu_app/cli.py", ".venv/secret", "runs/first/result.json", "notes.txt"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
-    *preparing, upload = commands("hosting.md", "hf upload")
+    *preparing, upload = commands("how-to/host.md", "hf upload")
     for command in (["git", "init"], ["git", "add", "app.py", "pgu_app"], *preparing):
         subprocess.run(command, cwd=tmp_path, check=True)
     folder = tmp_path / upload[3]

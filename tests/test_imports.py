@@ -1,4 +1,4 @@
-"""The layout that docs/development.md describes."""
+"""The layout that docs/how-to/develop.md describes."""
 
 import ast
 import re
