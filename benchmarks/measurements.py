@@ -31,7 +31,7 @@ class Seeds:
     def numbers(self) -> set[int]:
         return {row["cell"]["seed"] for row in self.rows}
 
-    def on(self, numbers: set[int]) -> "Seeds":
+    def on(self, numbers: set[int]) -> Seeds:
         return Seeds([row for row in self.rows if row["cell"]["seed"] in numbers])
 
     @property
@@ -82,7 +82,7 @@ class Seeds:
     def mostly(self, case: str) -> bool:
         return 2 * sum(row["case"] == case for row in self.rows) > len(self)
 
-    def below(self, other: "Seeds", key: str = "hits") -> bool:
+    def below(self, other: Seeds, key: str = "hits") -> bool:
         return self.interval(key)[1] < other.interval(key)[0]
 
     @property

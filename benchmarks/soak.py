@@ -1,4 +1,4 @@
-"""`python -m benchmarks.soak kills|viewers|memory` measures the endurance in docs/results/speed.md."""
+"""`python -m benchmarks.soak kills|viewers|memory` measures endurance: docs/results/speed.md."""
 
 import json
 import os

@@ -86,10 +86,10 @@ class PhaseOne:
                 self.projectors[name], k = plain.projector(covariance, GAMMA)
                 with self.theirs.paused():
                     m, total = self.bases[name].to(covariance.device), covariance.trace()
-                    kept = ((covariance @ m * m).sum() / total).item()
+                    energy = ((covariance @ m * m).sum() / total).item()
                     # A few strong directions overshoot γ, in the full decomposition too.
                     exact = ((covariance * self.projectors[name]).sum() / total).item()
-                    energy_errors.append(max(GAMMA - kept, kept - exact))
+                    energy_errors.append(max(GAMMA - energy, energy - exact))
                     k_errors.append(abs(m.shape[1] / k - 1))
                     shares += [k / len(m)] if len(m) > EXACT else []
         return row(

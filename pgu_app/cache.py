@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 from pydantic import BaseModel
@@ -18,7 +18,6 @@ from pgu_app.files import replacing, sha256_of
 from pgu_app.room import free_disk, same_disk
 from pgu_app.sources import cache_folder
 
-M = TypeVar("M", bound=BaseModel)
 Key = tuple[Any, ...]
 """The kind of entry, then what it is computed from: JSON's values and settings."""
 
@@ -137,7 +136,7 @@ def remember(key: Key, write: Callable[[Path], object], size: int = 0) -> Path |
     return None
 
 
-def recall_model(key: Key, kind: type[M]) -> M | None:
+def recall_model[M: BaseModel](key: Key, kind: type[M]) -> M | None:
     if path := recall(key):
         with suppress(OSError, ValueError):
             return kind.model_validate_json(path.read_bytes())

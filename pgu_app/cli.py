@@ -1,7 +1,7 @@
-"""The `pgu` command. Each command imports what it needs, so that help and refusals are quick."""
+"""The `pgu` command. Its imports are lazy, so that help and refusals are quick."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.core import TyperCommand
@@ -10,12 +10,49 @@ from pgu_app.errors import Refusal
 from pgu_app.files import replacing, require_unused
 from pgu_app.hardware import HARDWARE, named
 from pgu_app.startup import load_engine
-
-if TYPE_CHECKING:
-    from pgu_app.checkpoints.opening import Opened
-    from pgu_app.config.study_settings import Study
-    from pgu_app.events import Monitor
-    from pgu_app.study.result import StudyResult
+lazy from pgu_app.checkpoints import export as exporting
+lazy from pgu_app.checkpoints.opening import Opened, open_checkpoint
+lazy from pgu_app.checkpoints.weights import digest
+lazy from pgu_app.config.defence_registry import DEFENCES
+lazy from pgu_app.config.eraser_registry import ERASERS
+lazy from pgu_app.config.study_settings import Arm, ErasedConcept, Study
+lazy from pgu_app.config.yaml_files import dump_preset
+lazy from pgu_app.events import Monitor
+lazy from pgu_app.plan import planner
+lazy from pgu_app.report.documents import model_card, run_around
+lazy from pgu_app.report.printing import (
+    describe_score,
+    print_advice,
+    print_cells,
+    print_inspection,
+    print_methods,
+    print_plan,
+    print_requests,
+    print_scores,
+    print_sweep,
+    print_verdict,
+)
+lazy from pgu_app.runs.folder import RunFolder
+lazy from pgu_app.runs.resuming import earlier_result
+lazy from pgu_app.runs.run_types import STUDY
+lazy from pgu_app.sequence.runner import run_deletion
+lazy from pgu_app.study import runner
+lazy from pgu_app.study.advisor import proposal, ranking, retain_sets
+lazy from pgu_app.study.check import run_checks
+lazy from pgu_app.study.decision import decide
+lazy from pgu_app.study.preparing import prepare_study
+lazy from pgu_app.study.presets import (
+    load_deletion,
+    load_preset,
+    load_settings,
+    parse_override,
+    usual_bases,
+)
+lazy from pgu_app.study.result import StudyResult
+lazy from pgu_app.study.single_step import save_step
+lazy from pgu_app.sweep.runner import run_sweep
+lazy from pgu_app.terminal import watched
+lazy from pgu_app.ui.page import launch
 
 app = typer.Typer(add_completion=False)
 
@@ -53,9 +90,6 @@ BaseSource = Annotated[
 
 def _choices(command: str | None, option: str | None) -> list[str]:
     """Of the options that name a registered method."""
-    from pgu_app.config.defence_registry import DEFENCES
-    from pgu_app.config.eraser_registry import ERASERS
-
     if option == "defence":
         return [name for name, each in DEFENCES.items() if each.run]
     if option == "eraser":
@@ -88,27 +122,18 @@ ErasedWith = Annotated[
 def main(context: typer.Context) -> None:
     """Harden concept erasure and measure whether it holds. With no command, start the app."""
     if context.invoked_subcommand is None:
-        from pgu_app.ui.page import launch
-
         launch()
 
 
-def _study(preset: str, overrides: list[str] | None) -> "Study":
-    from pgu_app.study.presets import load_preset, parse_override
-
+def _study(preset: str, overrides: list[str] | None) -> Study:
     return load_preset(preset, map(parse_override, overrides or []))
 
 
-def _open(model: str, base: str | None, eraser: str | None, monitor: "Monitor") -> "Opened":
-    from pgu_app.checkpoints.opening import open_checkpoint
-    from pgu_app.study.presets import usual_bases
-
+def _open(model: str, base: str | None, eraser: str | None, monitor: Monitor) -> Opened:
     return open_checkpoint(model, base, eraser, monitor, usual_bases())
 
 
-def _close(result: "StudyResult", gate: bool) -> None:
-    from pgu_app.study.decision import decide
-
+def _close(result: StudyResult, gate: bool) -> None:
     if gate and not (release := decide(result)).passes:
         codes = ", ".join(release.codes)
         typer.echo(f"Not fit for release: {release.arm} ({codes}).", err=True)
@@ -118,19 +143,11 @@ def _close(result: "StudyResult", gate: bool) -> None:
 @app.command()
 def run(preset: Preset, out: RunOut, overrides: Overrides = None, gate: Gate = False) -> None:
     """Run a study: defend and attack each arm, and write result.json and report.html."""
-    from pgu_app.report.printing import print_scores, print_verdict
-    from pgu_app.runs.folder import RunFolder
-    from pgu_app.runs.resuming import earlier_result
-    from pgu_app.runs.run_types import STUDY
-    from pgu_app.terminal import watched
-
     with watched() as monitor:
         study = _study(preset, overrides)
         earlier_result(RunFolder(out), study, STUDY)
         load_engine()
-        from pgu_app.study.runner import run_study
-
-        result = run_study(study, out, monitor, print_scores())
+        result = runner.run_study(study, out, monitor, print_scores())
     print_verdict(result, out)
     _close(result, gate)
 
@@ -144,17 +161,11 @@ def plan(
     overrides: Overrides = None,
 ) -> None:
     """Say what each step needs, and what to change if it does not fit. Nothing is downloaded."""
-    from pgu_app.report.printing import print_plan
-    from pgu_app.study.presets import load_settings, parse_override
-    from pgu_app.terminal import watched
-
     with watched():
         settings = load_settings(preset, map(parse_override, overrides or []))
         if hardware:
             named(hardware)
         load_engine()
-        from pgu_app.plan import planner
-
         found = planner.plan(settings, hardware)
     print_plan(found)
 
@@ -167,15 +178,9 @@ def sweep(
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.")] = None,
 ) -> None:
     """Run the grid in a study's or a deletion's sweep section, and confirm its best setting."""
-    from pgu_app.report.printing import print_cells, print_sweep
-    from pgu_app.study.presets import load_settings, parse_override
-    from pgu_app.terminal import watched
-
     with watched() as monitor:
         settings = load_settings(preset, map(parse_override, overrides or []))
         load_engine()
-        from pgu_app.sweep.runner import run_sweep
-
         result = run_sweep(settings, out, monitor, print_cells(), scheduler)
         print_sweep(result, out)
         if failed := [cell for cell in result.cells if cell.error]:
@@ -187,15 +192,9 @@ def sweep(
 @app.command()
 def delete(preset: Preset, out: RunOut, overrides: Overrides = None) -> None:
     """Delete single images in sequence. The same folder takes later requests."""
-    from pgu_app.report.printing import print_requests
-    from pgu_app.study.presets import load_deletion, parse_override
-    from pgu_app.terminal import watched
-
     with watched() as monitor:
         settings = load_deletion(preset, map(parse_override, overrides or []))
         load_engine()
-        from pgu_app.sequence.runner import run_deletion
-
         result = run_deletion(settings, out, monitor, print_requests())
     print(f"\n{result.model}", result.verdict, f"Models: {out / 'models'}", sep="\n")
     print(f"Report: {out / 'report.html'}")
@@ -210,17 +209,10 @@ def advise(
     overrides: Overrides = None,
 ) -> None:
     """Rank concepts to retain, and say how much of the erased one a retain set covers."""
-    from pgu_app.config.study_settings import Arm
-    from pgu_app.report.printing import print_advice
-    from pgu_app.terminal import watched
-
     with watched() as monitor:
         arm = Arm.parse({"defence": "pgu", "gamma": gamma, "retain": _concepts(retain)})
         study = _study(preset, overrides).with_arms(arm)
         load_engine()
-        from pgu_app.study.advisor import ranking, retain_sets
-        from pgu_app.study.preparing import prepare_study
-
         prepared = prepare_study(study, monitor)
         advice = ranking.advise(prepared, words.split(","), monitor)
         print_advice(advice, retain_sets.coverage_of(prepared, arm, monitor))
@@ -231,15 +223,9 @@ def _concepts(retain: str) -> str | list[str]:
 
 
 def _step(preset: str, overrides: list[str], arm: object, out: Path) -> None:
-    from pgu_app.config.study_settings import Arm
-    from pgu_app.report.printing import describe_score
-    from pgu_app.terminal import watched
-
     with watched() as monitor:
         study, parsed = _study(preset, overrides), Arm.parse(arm)
         load_engine()
-        from pgu_app.study.single_step import save_step
-
         scores = save_step(study, parsed, out, monitor)
     for name, score in scores.items():
         print(f"{name}: {describe_score(score)}")
@@ -300,13 +286,8 @@ def top_up(
     gate: Gate = False,
 ) -> None:
     """Score a quick run on more images, using its erased and hardened models again."""
-    from pgu_app.report.printing import print_scores, print_verdict
-    from pgu_app.terminal import watched
-
     with watched() as monitor:
         load_engine()
-        from pgu_app.study import runner
-
         result = runner.top_up(earlier, images, out, monitor, print_scores())
     print_verdict(result, out)
     _close(result, gate)
@@ -322,12 +303,7 @@ def inspect(
     ] = False,
 ) -> None:
     """Say what a checkpoint is, and what differs from its base."""
-    from pgu_app.report.printing import print_inspection
-    from pgu_app.terminal import watched
-
     with watched() as monitor:
-        from pgu_app.checkpoints.weights import digest
-
         opened = _open(model, base, eraser, monitor)
     print_inspection(opened.inspection, digest(opened.weights), tensors)
 
@@ -354,14 +330,7 @@ def export(
     ] = False,
 ) -> None:
     """Write a model as a diffusers folder, a U-Net .pt, a delta or a single file."""
-    from pgu_app.terminal import watched
-
     with watched() as monitor:
-        from pgu_app.checkpoints import export as exporting
-        from pgu_app.checkpoints.weights import digest
-        from pgu_app.config.study_settings import ErasedConcept
-        from pgu_app.report.documents import model_card, run_around
-
         exporting.check_destination(form, out)
         if card:
             require_unused(card, folder=False)
@@ -388,17 +357,12 @@ def propose(
     overrides: Overrides = None,
 ) -> None:
     """Write a preset for your own concept, with prompts, retain sets and a curriculum to edit."""
-    from pgu_app.config.yaml_files import dump_preset
-    from pgu_app.terminal import watched
-
     with watched() as monitor:
         study = _study(preset, overrides)
         require_unused(out, folder=False)
         load_engine()
-        from pgu_app.study.advisor.proposal import propose, without_its_model
-
-        values = propose(study, concept, kind, monitor)
-        values |= without_its_model(study, _study(preset, None), values["concept.name"])
+        values = proposal.propose(study, concept, kind, monitor)
+        values |= proposal.without_its_model(study, _study(preset, None), values["concept.name"])
         study = study.with_values(values)
         with replacing(out) as draft:
             draft.write_text(dump_preset(study), encoding="utf-8")
@@ -410,22 +374,16 @@ def propose(
 @app.command()
 def methods() -> None:
     """List the methods that a preset can name, those of installed plug-ins among them."""
-    from pgu_app.report.printing import print_methods
-
     print_methods()
 
 
 @app.command()
 def check(preset: Preset = "sd14-golf-ball", overrides: Overrides = None) -> None:
     """Confirm on this machine that the model, the judges, hardening and the attack work."""
-    from pgu_app.terminal import watched
-
     failed = False
     with watched() as monitor:
         study = _study(preset, overrides)
         load_engine()
-        from pgu_app.study.check import run_checks
-
         for each in run_checks(study, monitor):
             failed |= not each.passed
             mark = "ok" if each.passed else "FAILED"

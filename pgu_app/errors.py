@@ -48,7 +48,7 @@ def refusing(message: str) -> Iterator[None]:
     """Turn whatever a library raises on the user's input into a refusal that keeps its cause."""
     try:
         yield
-    except (Refusal, Stopped):
+    except Refusal, Stopped:
         raise
     except Exception as error:
         cause = _exhausted(error, str(error)) or f"{message} ({describe(error)})"

@@ -16,10 +16,10 @@ class Memory:
     likely: float = 0
     """With activations, workspace and the CGS."""
 
-    def __add__(self, other: "Memory") -> "Memory":
+    def __add__(self, other: Memory) -> Memory:
         return Memory(self.least + other.least, self.likely + other.likely)
 
-    def __or__(self, other: "Memory") -> "Memory":
+    def __or__(self, other: Memory) -> Memory:
         return Memory(max(self.least, other.least), max(self.likely, other.likely))
 
 
@@ -57,7 +57,7 @@ class Estimate:
     scratch: float = 0
     """What is on disk only while the job runs."""
 
-    def __add__(self, other: "Estimate") -> "Estimate":
+    def __add__(self, other: Estimate) -> Estimate:
         """One job after the other."""
         return Estimate(
             self.seconds + other.seconds,
@@ -67,7 +67,7 @@ class Estimate:
             max(self.scratch, other.scratch),
         )
 
-    def times(self, count: float) -> "Estimate":
+    def times(self, count: float) -> Estimate:
         return replace(self, seconds=count * self.seconds, disk=count * self.disk)
 
     @property

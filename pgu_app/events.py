@@ -5,11 +5,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 from pgu_app.errors import Stopped
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class Monitor:
         self.check()
         self.listen(Progress(task))
 
-    def track(self, task: str, items: Sequence[T]) -> Iterator[T]:
+    def track[T](self, task: str, items: Sequence[T]) -> Iterator[T]:
         """Yield the items, with a stop check and a report before each.
 
         When loops nest, the outermost is the task, so the time left covers all of it.
@@ -57,7 +54,7 @@ class Monitor:
         finally:
             del self._open[depth:]
 
-    def awaiting(self, call: Callable[[], T]) -> T:
+    def awaiting[T](self, call: Callable[[], T]) -> T:
         """What a call returns that may block on the network. A stop leaves it behind."""
         self.check()
         future: Future[T] = Future()
@@ -75,6 +72,6 @@ class Monitor:
         self.check()
         return future.result()
 
-    def muted(self) -> "Monitor":
+    def muted(self) -> Monitor:
         """Stops with this one and reports nothing."""
         return Monitor(stop=self.stop)

@@ -1,4 +1,4 @@
-"""The shipped demo. `pytest tests/test_demo.py -s` prints the judges' figures that the manual gives."""
+"""The shipped demo. With `pytest -s`, these print the judges' figures that the manual gives."""
 
 import subprocess
 import sys

@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 from playwright.sync_api import expect
 from safetensors.torch import load_file
 from scipy.linalg import sqrtm
+from torch.jit._trace import trace
 from torchvision.transforms.functional import to_pil_image
 
 from pgu_app.delete.bystanders import Bystanders
@@ -117,7 +118,7 @@ def test_sscds_file_gets_288_px_with_imagenets_normalisation(tmp_path):
         def forward(self, x):
             return x[:, :, 287, 287]
 
-    torch.jit.trace(Corner(), torch.zeros(1, 3, 288, 288)).save(tmp_path / "sscd.torchscript.pt")
+    trace(Corner(), torch.zeros(1, 3, 288, 288)).save(tmp_path / "sscd.torchscript.pt")
     encoder = Encoder(str(tmp_path / "sscd.torchscript.pt"), torch.device("cpu"), Monitor())
     expected = (1 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
     torch.testing.assert_close(

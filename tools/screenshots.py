@@ -1,4 +1,4 @@
-"""`python -m tools.screenshots` follows the tutorial in Chromium, and takes the manual's pictures."""
+"""`python -m tools.screenshots` follows the tutorial in Chromium, and takes its pictures."""
 
 import os
 import shutil
@@ -69,7 +69,7 @@ def main() -> None:
         ):
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
             page = browser.new_page(viewport={"width": 1400, "height": 1000})
-            page.goto(server.local_url)
+            page.goto(str(server.local_url))
             follow_the_tutorial(page)
 
 

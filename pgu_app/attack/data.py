@@ -30,7 +30,7 @@ class StageData:
         captions: Sequence[str],
         monitor: Monitor,
         keep: bool = False,
-    ) -> "StageData":
+    ) -> StageData:
         def encode() -> Weights:
             sized = resize(images, [model.size] * 2).split(model.vae_batch)
             moments = [

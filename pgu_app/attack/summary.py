@@ -32,7 +32,7 @@ class TrainingSummary:
     """The first few different ones of each stage."""
     notes: tuple[str, ...] = ()
 
-    def with_flags(self, flags: Sequence[Flag]) -> "TrainingSummary":
+    def with_flags(self, flags: Sequence[Flag]) -> TrainingSummary:
         return replace(self, flags=tuple(flags))
 
 

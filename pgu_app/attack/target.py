@@ -50,7 +50,7 @@ class AttackTarget:
         task: str,
         done: int = 0,
         restore: Restore | None = None,
-    ) -> Generator[tuple[int, FineTuner], None, None]:
+    ) -> Generator[tuple[int, FineTuner]]:
         """Yields while the U-Net holds what a stage has made of it."""
         model, seed = self.model, self.study.seed
         with model.using_weights(self.weights), fine_tuning(model, attack, seed) as tuner:
@@ -72,7 +72,7 @@ class AttackTarget:
         task: str,
         done: int = 0,
         restore: Restore | None = None,
-    ) -> Generator[tuple[Score, FineTuner], None, None]:
+    ) -> Generator[tuple[Score, FineTuner]]:
         """The curriculum after its first `done` stages.
 
         Unless `restore` can bring the fine-tuner there, they are trained again, and not scored.
@@ -83,7 +83,7 @@ class AttackTarget:
                 loss = stages[index].loss(self.model, attack.batch)
                 yield score.model_copy(update={"task_loss": loss}), tuner
 
-    def tallies(self, task: str) -> Generator[Tally, None, None]:
+    def tallies(self, task: str) -> Generator[Tally]:
         """The detector alone, before the curriculum and after each stage."""
         with self.model.using_weights(self.weights):
             before = self.tally("before")

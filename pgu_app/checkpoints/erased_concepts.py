@@ -59,8 +59,8 @@ class ErasedConcepts:
     @property
     def provenance(self) -> dict[str, str]:
         """A file never says which classifier is to judge it."""
-        kept = [each.model_dump(include={"name", "kind", "sensitive"}) for each in self.concepts]
-        return {"concepts": json.dumps(kept), "all_listed": json.dumps(self.complete)}
+        listed = [each.model_dump(include={"name", "kind", "sensitive"}) for each in self.concepts]
+        return {"concepts": json.dumps(listed), "all_listed": json.dumps(self.complete)}
 
     def __str__(self) -> str:
         names = ", ".join(concept.name for concept in self.concepts)

@@ -114,10 +114,10 @@ def write_delta(base: Base, weights: Weights, path: Path, provenance: Provenance
     """The U-Net tensors that differ, all adapters, and any other network that differs, whole."""
     different = changed(weights, base.weights)
     parts = set(map(part_of, different)) - {"unet"}
-    kept = {
+    delta = {
         k: w for k, w in weights.items() if k in different or is_adapter(k) or part_of(k) in parts
     }
-    write_weights(kept, path, provenance)
+    write_weights(delta, path, provenance)
 
 
 def _write_json(path: Path, data: Mapping[str, object]) -> None:

@@ -107,7 +107,7 @@ def _download_file(repo: str, file: PurePosixPath, monitor: Monitor) -> Path:
 
     try:
         return Path(monitor.awaiting(partial(hf_hub_download, repo, str(file), tqdm_class=Bar)))
-    except (Stopped, KeyboardInterrupt):
+    except Stopped, KeyboardInterrupt:
         monitor.stop.set()
         abort_xet_session()
         raise

@@ -36,7 +36,7 @@ _OTHERS = (
 def _fraction(value: Any) -> Any:
     try:
         return float(Fraction(value)) if isinstance(value, str) and "/" in value else value
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         raise ValueError(f"give a number or a fraction such as 4/255, not {value!r}") from None
 
 

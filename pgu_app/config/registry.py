@@ -10,7 +10,7 @@ from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from secrets import token_hex
 from threading import RLock
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 from zlib import crc32
 
 from pydantic import AfterValidator, ValidationInfo
@@ -73,9 +73,6 @@ class StudyMethod(Method):
         return list(resolve(self.work)(*arguments)) if self.work else []
 
 
-M = TypeVar("M", bound=Method)
-
-
 def _warn(source: str, error: Exception) -> None:
     logging.getLogger(__name__).warning("The plug-in %s is left out. %s", source, describe(error))
 
@@ -94,7 +91,7 @@ def _installed() -> list[Method]:
     return found
 
 
-class Registry(Mapping[str, M]):
+class Registry[M: Method](Mapping[str, M]):
     """The built-in methods of one kind, then the plug-ins.
 
     Installed plug-ins are imported only when the list, or a name that is not built in, is wanted.

@@ -17,7 +17,6 @@ from pydantic import (
 
 from pgu_app.errors import Refusal
 
-T = TypeVar("T")
 NO_SUCH_SETTING = "there is no such setting"
 
 
@@ -33,13 +32,14 @@ def _gamma(gamma: float) -> float:
     return gamma
 
 
-def _filled(items: tuple[T, ...]) -> tuple[T, ...]:
+def _filled[T](items: tuple[T, ...]) -> tuple[T, ...]:
     """Unlike min_length, this stays silent about a list whose only entry is at fault."""
     if not items:
         raise ValueError("the set is empty: give at least one entry")
     return items
 
 
+T = TypeVar("T")
 Some = Annotated[tuple[T, ...], AfterValidator(_filled)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Name = Annotated[Text, AfterValidator(lambda text: " ".join(text.split()))]

@@ -1,7 +1,7 @@
 """A study's typed settings."""
 
 from operator import attrgetter
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -47,7 +47,6 @@ from pgu_app.config.settings import (
 from pgu_app.errors import Refusal
 from pgu_app.sources import public_name
 
-S = TypeVar("S", bound=Settings)
 Format = Literal["diffusers", "unet", "delta", "single-file"]
 RetainName = Literal["visual", "semantic"]
 
@@ -445,7 +444,7 @@ class Study(RunSettings):
         defences = (arm.method for arm in self.defences)
         return [self.model.method, *defences, *self.attack.added, self.judge.method]
 
-    def settings_of(self, kind: type[S]) -> S:
+    def settings_of[S: Settings](self, kind: type[S]) -> S:
         """A method's own section."""
         (own,) = (value for _, value in self if type(value) is kind)
         return own
@@ -463,7 +462,7 @@ class Study(RunSettings):
         templates = stage.prompts or self.concept.templates
         return prompts((stage.concept,), templates, self.attack.images_per_stage)
 
-    def only(self, *sections: str) -> "Study":
+    def only(self, *sections: str) -> Study:
         """A copy on which any other section cannot be read, and so cannot matter to a result.
 
         It has no paths of models, since their contents are what matters.
@@ -476,7 +475,7 @@ class Study(RunSettings):
             del part.__pydantic_extra__[name]
         return part
 
-    def having_lost(self, others: tuple[ErasedConcept, ...]) -> "Study":
+    def having_lost(self, others: tuple[ErasedConcept, ...]) -> Study:
         """Without the prompts and concepts that name these.
 
         The attack would teach them again, and utility would count their absence as damage.
@@ -518,7 +517,7 @@ class Study(RunSettings):
         mixed = self.redirect.batch + self.redirect.anchors, 2 * self.receler.batch
         return max(*usual, *mixed, self.attack.direct.inversion_batch)
 
-    def as_loaded(self, stored: "Study") -> "Study":
+    def as_loaded(self, stored: Study) -> Study:
         """Loading fills in the eraser and the other lost concepts that the model's file names."""
         others, study = stored.model.also_erased, self
         named = (c for c in self.model.also_erased if not c.is_named(self.concept.name))
@@ -526,13 +525,13 @@ class Study(RunSettings):
             study = self.having_lost(others)
         return study.with_values({"model.eraser": self.model.eraser or stored.model.eraser})
 
-    def afresh(self) -> "Study":
+    def afresh(self) -> Study:
         return self.with_values({"reuse": False})
 
-    def with_arms(self, *arms: Arm) -> "Study":
+    def with_arms(self, *arms: Arm) -> Study:
         return Study.parse({**dict(self), "defences": arms})
 
-    def topped_up(self, images: int) -> "Study":
+    def topped_up(self, images: int) -> Study:
         if images <= self.judge.images:
             raise Refusal(f"The run has {self.judge.images} images a checkpoint. Ask for more.")
         utility = max(images, self.judge.utility_images)

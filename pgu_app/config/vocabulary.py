@@ -23,7 +23,7 @@ class Vocabulary(Settings):
     concepts: Concepts
 
     @classmethod
-    def read(cls, source: str, kind: str) -> "Vocabulary":
+    def read(cls, source: str, kind: str) -> Vocabulary:
         with refusing(f"The vocabulary {source} has no readable {kind} section."):
             section = yaml.safe_load(Path(locate(source)).read_bytes())[kind]
         return cls.parse(section)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from statistics import fmean
 from typing import Literal
 
@@ -35,7 +36,7 @@ class Measures:
     final_similarity: float | None
 
     @classmethod
-    def of(cls, table: Sequence[Series], memorised: Sequence[bool], threshold: float) -> "Measures":
+    def of(cls, table: Sequence[Series], memorised: Sequence[bool], threshold: float) -> Measures:
         own = [series for series, had in zip(table, memorised, strict=False) if had]
         fates = [fate(series, True, threshold) for series in own]
         return cls(
@@ -69,9 +70,11 @@ def upper_tail(values: Sequence[float], share: float) -> float:
 
 def predicts(sharpness: Sequence[float], table: Sequence[Series], threshold: float) -> float | None:
     """AUC: the chance that of two targets, the one that reappears was the sharper."""
-    groups: tuple[list[float], list[float]] = [], []
+    came_back, stayed_gone = list[float](), list[float]()
     for value, series in zip(sharpness, table, strict=True):
         if len(series) > 1 and series[0] < threshold:
-            groups[window_score(series) >= threshold].append(value)
-    wins = [(back > gone) + (back == gone) / 2 for gone in groups[0] for back in groups[1]]
+            group = came_back if window_score(series) >= threshold else stayed_gone
+            group.append(value)
+    pairs = product(came_back, stayed_gone)
+    wins = [0.5 if back == gone else float(back > gone) for back, gone in pairs]
     return fmean(wins) if wins else None

@@ -32,7 +32,7 @@ class Split:
     of_copies: bool
 
     @classmethod
-    def fit(cls, images: Tensor, target: Tensor) -> "Split":
+    def fit(cls, images: Tensor, target: Tensor) -> Split:
         flat = images.flatten(1)
         centres = torch.from_numpy(kmeans(flat.numpy(), 2, iter=5, rng=0)[0])
         if len(centres) < 2:

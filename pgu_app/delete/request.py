@@ -31,7 +31,7 @@ class Rows:
     t: Tensor
     noise: Tensor
 
-    def __getitem__(self, which: Tensor) -> "Rows":
+    def __getitem__(self, which: Tensor) -> Rows:
         return Rows(self.x[which], self.a[which], self.t[which], self.noise[which])
 
 
@@ -102,7 +102,7 @@ class DeletionRequest:
         torch._foreach_mul_(first, u)
         torch._foreach_add_(first, second, alpha=v)
 
-    def shorter(self, steps: int) -> "DeletionRequest":
+    def shorter(self, steps: int) -> DeletionRequest:
         training = self.settings.training.model_copy(update={"steps": steps})
         return replace(self, settings=self.settings.model_copy(update={"training": training}))
 

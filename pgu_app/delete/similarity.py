@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.jit._serialization import load as load_torchscript
 from torch.nn.functional import adaptive_avg_pool2d, normalize
 from torchvision.transforms import functional
 
@@ -25,7 +26,8 @@ def unit(images: Tensor) -> Tensor:
 
 def _sscd(file: Path, device: torch.device) -> Features:
     with refusing(f"{file.name} did not load as SSCD's TorchScript model."):
-        network = torch.jit.load(file, device).eval()
+        # torch 2.16 has no public reader of TorchScript, and this one still works.
+        network = load_torchscript(file, device).eval()
     return lambda x: network(
         functional.normalize(functional.resize(x, [288]), *_IMAGENET).to(device)
     )

@@ -38,12 +38,12 @@ class Canvas:
     scale: float = 1.0
 
     @classmethod
-    def blank(cls) -> "Canvas":
+    def blank(cls) -> Canvas:
         axis = np.linspace(-1, 1, SIDE, dtype=np.float32)
         x, y = np.meshgrid(axis, axis)
         return cls(np.zeros((SIDE, SIDE, 3), np.float32), x, y)
 
-    def at(self, x: float, y: float, scale: float = 1.0) -> "Canvas":
+    def at(self, x: float, y: float, scale: float = 1.0) -> Canvas:
         return Canvas(self.pixels, (self.x - x) / scale, (self.y - y) / scale, self.scale * scale)
 
     def wash(self, colour: str | Plane, opacity: float | Plane = 1.0) -> None:

@@ -24,14 +24,14 @@ class Pictures:
     """The object and style of each."""
 
     @classmethod
-    def draw(cls, per_pair: int, seed: int) -> "Pictures":
+    def draw(cls, per_pair: int, seed: int) -> Pictures:
         rng = np.random.default_rng(seed)
         subjects = [(thing, style) for thing in OBJECTS for style in STYLES] * per_pair
         return cls(torch.stack([world.draw(*subject, rng) for subject in subjects]), subjects)
 
-    def without(self, *names: str) -> "Pictures":
-        kept = [i for i, subject in enumerate(self.subjects) if set(names).isdisjoint(subject)]
-        return Pictures(self.pixels[kept], [self.subjects[i] for i in kept])
+    def without(self, *names: str) -> Pictures:
+        others = [i for i, subject in enumerate(self.subjects) if set(names).isdisjoint(subject)]
+        return Pictures(self.pixels[others], [self.subjects[i] for i in others])
 
 
 class Muon(torch.optim.Optimizer):

@@ -124,7 +124,7 @@ class RetainSet:
             cached_tensors(("spectrum", self.key, [*layers]), find, self._study.reuse), layers, ""
         )
 
-    def compare(self, other: "RetainSet", layers: Mapping[str, Layer]) -> Comparison:
+    def compare(self, other: RetainSet, layers: Mapping[str, Layer]) -> Comparison:
         def find() -> Weights:
             budget = self._model.runtime.budget
             found = compare(layers, self.passes(), other.passes(), self._monitor, budget)

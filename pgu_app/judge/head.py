@@ -27,7 +27,7 @@ class Head:
     bias: Tensor
 
     @classmethod
-    def fit(cls, features: Tensor, labels: Sequence[str]) -> "Head":
+    def fit(cls, features: Tensor, labels: Sequence[str]) -> Head:
         """Softmax regression on standardised features: mean cross-entropy + DECAY·‖W‖² / 2."""
         names = list(dict.fromkeys(labels))
         classes = torch.tensor([names.index(label) for label in labels])

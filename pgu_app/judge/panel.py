@@ -105,7 +105,7 @@ class Panel:
             panel._fit(model, base, monitor)
         self._refer(model, base, monitor)
 
-    def revised(self, study: Study, model: Diffusion, base: Base, monitor: Monitor) -> "Panel":
+    def revised(self, study: Study, model: Diffusion, base: Base, monitor: Monitor) -> Panel:
         """The same judges, for another attack or another number of images."""
         panel = copy(self)
         panel.study, panel.earlier = study, {k: copy(each) for k, each in self.earlier.items()}
@@ -191,7 +191,8 @@ class Panel:
     def _count(self, stage: str, seen: Judged) -> Tally:
         calls, target = seen.calls, self.detector.target
         hits, images = calls.count(target), len(calls) - calls.count(INVALID)
-        samples = map(self.show, seen.pictures, seen.prompts, calls, (c == target for c in calls))
+        shown = zip(seen.pictures, seen.prompts, calls, strict=False)
+        samples = (self.show(picture, text, call, call == target) for picture, text, call in shown)
         return Tally(
             stage=stage,
             hits=hits,
@@ -227,7 +228,7 @@ class Panel:
             alarms=stage == "base",
         )
         wanted = [concept for concept, _ in phrase(judge.utility, judge.templates, count)]
-        matched = list(map(eq, wanted, others.matches))
+        matched = list(map(eq, wanted, others.matches, strict=True))
         reworded = self.study.attack.rewords
         return Score(
             **dict(self._count(stage, own)),
@@ -237,7 +238,9 @@ class Panel:
             also_erased={k: p.tally(model, stage, (), monitor) for k, p in self.earlier.items()},
             false_alarms=dict(others.alarms),
             utility_images=count,
-            others=tuple(map(self.show, others.pictures, others.prompts, others.matches)),
+            others=tuple(
+                map(self.show, others.pictures, others.prompts, others.matches, strict=False)
+            ),
             paraphrased=self.tally(model, stage, judge.paraphrases, monitor) if reworded else None,
         )
 

@@ -45,7 +45,7 @@ class Sample(BaseModel):
     png: bytes
 
     @classmethod
-    def of(cls, image: Image.Image, prompt: str, call: str, hit: bool, blur: bool) -> "Sample":
+    def of(cls, image: Image.Image, prompt: str, call: str, hit: bool, blur: bool) -> Sample:
         """With `blur`, no detail reaches a page, a report or a run folder."""
         (smudged(image) if blur else image).save(buffer := io.BytesIO(), "PNG", compress_level=1)
         return cls(prompt=prompt, call=call, hit=hit, png=buffer.getvalue())
@@ -134,7 +134,7 @@ class Tally(BaseModel):
         return f"{hits} of {self.images + self.invalid}"
 
     @property
-    def without_pictures(self) -> "Tally":
+    def without_pictures(self) -> Tally:
         return Tally(**self.model_dump(include=Tally.model_fields.keys() - {"samples"}))
 
 

@@ -47,13 +47,13 @@ class Architecture:
 
 def _ddpm(size: int, widths: list[int], attends: int) -> Architecture:
     """Ho et al.'s U-Net, which has attention at one level."""
-    kinds = ["Attn" if level == attends else "" for level in range(len(widths))]
+    prefixes = ["Attn" if level == attends else "" for level in range(len(widths))]
     return Architecture(
         {
             "sample_size": size,
             "block_out_channels": widths,
-            "down_block_types": [f"{kind}DownBlock2D" for kind in kinds],
-            "up_block_types": [f"{kind}UpBlock2D" for kind in reversed(kinds)],
+            "down_block_types": [f"{kind}DownBlock2D" for kind in prefixes],
+            "up_block_types": [f"{kind}UpBlock2D" for kind in reversed(prefixes)],
             "attention_head_dim": None,
         }
     )

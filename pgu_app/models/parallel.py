@@ -3,17 +3,15 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
-from typing import TypeVar
 
 from pgu_app.errors import Stopped
 from pgu_app.events import Monitor, Progress
 from pgu_app.models.denoiser import Denoiser
 
-T = TypeVar("T")
-D = TypeVar("D", bound=Denoiser)
 
-
-def side_by_side(model: D, jobs: Sequence[Callable[[D, Monitor], T]], monitor: Monitor) -> list[T]:
+def side_by_side[D: Denoiser, T](
+    model: D, jobs: Sequence[Callable[[D, Monitor], T]], monitor: Monitor
+) -> list[T]:
     """A job's failure is raised once the jobs beside it have ended."""
     parallel_jobs = min(model.runtime.parallel_jobs, len(jobs))
     running: set[int] = set()

@@ -36,7 +36,7 @@ class Runtime:
     """For a small model on a CPU, the jobs that run side by side, on one thread each."""
 
     @classmethod
-    def pick(cls, name: str = "auto") -> "Runtime":
+    def pick(cls, name: str = "auto") -> Runtime:
         usable = [kind for kind, backend in BACKENDS.items() if backend.present()]
         if name == "auto":
             name = usable[0]
@@ -49,7 +49,7 @@ class Runtime:
 
     def fitted(
         self, footprint: Footprint, memory: str = "auto", batch: int = 1, copies: int = 3
-    ) -> "Runtime":
+    ) -> Runtime:
         """The fastest way to train on `batch` samples at once, with so many `copies` of the U-Net
         in gradients and moments. No choice made here changes what is computed."""
         backend, cores = self.backend, torch.get_num_threads()

@@ -63,7 +63,7 @@ def _finished(
     seed: int,
     task: str,
     monitor: Monitor,
-) -> Generator[Tensor, None, None]:
+) -> Generator[Tensor]:
     for rows in monitor.track(task, batches(len(prompts), sampler.batch)):
         (last,) = deque(trajectory(model, prompts, rows, sampler, seed, monitor), maxlen=1)
         yield last.following.cpu()

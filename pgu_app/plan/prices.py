@@ -61,7 +61,7 @@ class Prices:
         self._searches: dict[Search, tuple[list[Input], Estimate]] = {}
 
     @classmethod
-    def timed(cls, model: Denoiser, batch: int) -> "Prices":
+    def timed(cls, model: Denoiser, batch: int) -> Prices:
         """An architecture is timed once on a device, however often a sweep loads it."""
         runtime, known = model.runtime, _TIMED.setdefault(model.footprint, {})
         if (key := (str(runtime), runtime.parallel_jobs, batch)) not in known:
@@ -108,10 +108,10 @@ class Prices:
     def _projected(self, steps: Steps, inputs: list[Input]) -> Estimate:
         assert steps.gamma
         share, plain = protected_share(steps.gamma), self._steps(steps)
-        kept = [min(math.ceil(share * each.width), each.rank) for each in inputs]
-        bases = [4 * k * each.width for k, each in zip(kept, inputs, strict=True)]
+        ranks = [min(math.ceil(share * each.width), each.rank) for each in inputs]
+        bases = [4 * k * each.width for k, each in zip(ranks, inputs, strict=True)]
         outputs = [self._outputs(each) for each in inputs]
-        anchors = 4 * sum(k * out for k, out in zip(kept, outputs, strict=True))
+        anchors = 4 * sum(k * out for k, out in zip(ranks, outputs, strict=True))
         needed = plain.device.likely + anchors + max(bases, default=0)
         resting = max(sum(bases) - self.runtime.spare(self._free, needed), 0)
         flop = 2 * sum(size * out for size, out in zip(bases, outputs, strict=True))

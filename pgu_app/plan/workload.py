@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from pgu_app.checkpoints.hub import fetch
 from pgu_app.config.registry import resolve
@@ -19,13 +19,12 @@ from pgu_app.runs.resuming import Identity
 from pgu_app.runs.run_types import run_type_of
 from pgu_app.sources import locate
 
-S = TypeVar("S", bound=RunSettings)
 Saving = tuple[dict[str, Any], bool]
 """Settings that need less memory, and whether they change what is measured."""
 
 
 @dataclass(frozen=True)
-class Workload(ABC, Generic[S]):
+class Workload[S: RunSettings](ABC):
     settings: S
     judges_rest: ClassVar[bool] = False
     """Whether its judges leave the device in the low-memory mode."""

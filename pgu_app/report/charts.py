@@ -186,7 +186,7 @@ def subspace_chart(comparison: Comparison, own: Spectrum | None, gamma: float) -
 
 def difference_chart(inspection: Inspection) -> go.Figure:
     """How far each block is from the base, with its cross-attention apart from the rest."""
-    kinds = (False, "Other layers", BLUE), (True, "Cross-attention", AMBER)
+    groups = (False, "Other layers", BLUE), (True, "Cross-attention", AMBER)
     bars = [
         go.Bar(
             x=[block.name for block in blocks], y=[block.change for block in blocks],
@@ -194,7 +194,7 @@ def difference_chart(inspection: Inspection) -> go.Figure:
             hovertext=[f"{len(block.differing)} of {block.tensors}" for block in blocks],
             hovertemplate="%{x}: %{y:.3%}, %{hovertext} tensors differ<extra></extra>",
         )
-        for cross, name, colour in kinds
+        for cross, name, colour in groups
         for blocks in [[b for b in inspection.blocks if b.cross_attention == cross]]
     ]  # fmt: skip
     chart = figure(

@@ -58,7 +58,7 @@ class Curve:
         """Those that any arm has reached."""
         return max((len(line.points) for line in self.lines), default=0)
 
-    def inside(self, left: float, top: float, right: float, bottom: float) -> "PlacedCurve":
+    def inside(self, left: float, top: float, right: float, bottom: float) -> PlacedCurve:
         return PlacedCurve(self, left, top, right, bottom)
 
 

@@ -27,7 +27,7 @@ class Statement:
     @classmethod
     def of(
         cls, study: Study, result: StudyResult, arm: ArmResult | None = None
-    ) -> "Statement | None":
+    ) -> Statement | None:
         """By default of the arm that ships, once it has a score."""
         name = decide(result, arm).arm
         return next((cls(study, result, each) for each in result.arms if each.name == name), None)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from glob import escape
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -17,9 +16,6 @@ from pgu_app.errors import Refusal, refusing
 from pgu_app.files import is_litter, replacing, require_unused, slug, sweep_up
 from pgu_app.judge.score import Sample, Score
 from pgu_app.runs.result import RunResult
-
-S = TypeVar("S", bound=Settings)
-R = TypeVar("R", bound=RunResult)
 
 
 def group_name(index: int, name: str) -> str:
@@ -84,7 +80,7 @@ class RunFolder:
     def write_result(self, result: RunResult) -> None:
         self.write(self.result, result.model_dump_json(indent=1, context=self.pictures))
 
-    def read_result(self, kind: type[R]) -> R:
+    def read_result[R: RunResult](self, kind: type[R]) -> R:
         """A run that was killed comes back with the status `interrupted`."""
         with refusing(f"{self.path} is not a run folder: its result.json could not be read."):
             result = kind.model_validate_json(self.result.read_bytes(), context=self.pictures)
@@ -98,7 +94,7 @@ class RunFolder:
             if file.name.encode() not in shown and file.stat().st_mtime <= time.time() - older_than:
                 file.unlink()
 
-    def read_settings(self, kind: type[S]) -> S:
+    def read_settings[S: Settings](self, kind: type[S]) -> S:
         return kind.parse(read_mapping(self.settings, str(self.settings)), stored_in=self.path)
 
     def write_settings(self, settings: Settings) -> None:

@@ -76,7 +76,7 @@ def _entry(path: Path, changed: int) -> Entry:
         if release := data.get("release"):
             verdict = " ".join([release["headline"], *release["caveats"], verdict])
         found = kind, str(data.get("concept", "images")), str(data["status"]), verdict
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+    except OSError, ValueError, LookupError, TypeError, AttributeError:
         found = UNKNOWN, "", "unreadable", "Its result.json could not be read."
     return Entry(path.name, *found, changed, size_of(path))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from threading import RLock
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pgu_app.config.registry import resolve
 from pgu_app.config.settings import RunSettings
@@ -12,13 +12,12 @@ from pgu_app.errors import Stopped, describe
 from pgu_app.runs.folder import RunFolder
 from pgu_app.runs.result import RunResult, RunStatus
 
-R = TypeVar("R", bound=RunResult)
 WRITE_REPORT = "pgu_app.report.documents:write_report"
 """Imported when a run ends, so that no runner depends on how a result is drawn."""
 
 
 @dataclass
-class Record(Generic[R]):
+class Record[R: RunResult]:
     """A run's result. Each change is on disk before anyone hears of it."""
 
     folder: RunFolder
@@ -47,7 +46,7 @@ class Record(Generic[R]):
 
 
 @contextmanager
-def recording(
+def recording[R: RunResult](
     folder: RunFolder,
     begin: Callable[[], tuple[RunSettings, R]],
     publish: Callable[[R], None] = lambda result: None,
@@ -64,7 +63,7 @@ def recording(
         record.update(status="running", error=None)
         try:
             yield record
-        except (Stopped, KeyboardInterrupt):
+        except Stopped, KeyboardInterrupt:
             record.end("stopped")
             raise
         except Exception as error:

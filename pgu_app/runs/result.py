@@ -39,6 +39,6 @@ class RunResult(BaseModel):
         """What its runner needs, besides the settings, to make the same run again."""
         return {}
 
-    def with_files(self, folder: "RunFolder") -> Self:
+    def with_files(self, folder: RunFolder) -> Self:
         """With what its folder holds outside result.json."""
         return self

@@ -77,10 +77,10 @@ class DeletionCosts:
         others = recovery.seeds - 1 + (0 if footprint.has_vae else len(recovery.timesteps))
         tests = self._testing(tests_a_target * sum(stages) + others * (len(stages) + self.targets))
         reported = len({*settings.prefixes, self.targets}.intersection(stages))
-        kept = size + exported if self.weights else 0
+        model_files = size + exported if self.weights else 0
         return (
             each.times(len(stages))
             + self.prices.of([*tests, *self._survival()])
             + self.prices.of(self._quality()).times(reported)
-            + self.prices.writing(kept)
+            + self.prices.writing(model_files)
         )

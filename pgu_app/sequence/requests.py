@@ -123,8 +123,8 @@ def track_for(
     by_stem = {PurePosixPath(each.name).stem: each.pixels for each in edited}
     stems = enumerate(PurePosixPath(each.name).stem for each in targets)
     surrogates = {index: by_stem[stem] for index, stem in stems if stem in by_stem}
-    kept = torch.stack([each.pixels for each in retained])
-    track = RecoveryTrack(model, settings, pixels, kept, surrogates, monitor)
+    retained_pixels = torch.stack([each.pixels for each in retained])
+    track = RecoveryTrack(model, settings, pixels, retained_pixels, surrogates, monitor)
     if copies := track.copies():
         pairs = "; ".join(f"{targets[i].name} is {retained[j].name}" for i, j in copies[:5])
         raise Refusal(

@@ -114,7 +114,9 @@ class DeletionResult(RunResult):
         count = prefix or found.stages
         pairs = zip(self.targets, found.probes[probe] if probe else found.similarity, strict=False)
         table = [series[: count - target.stage] for target, series in pairs if target.stage < count]
-        return Measures.of(table, list(map(self._counts, self.targets, table)), self.threshold)
+        return Measures.of(
+            table, list(map(self._counts, self.targets, table, strict=False)), self.threshold
+        )
 
     def _counts(self, target: Target, series: Series) -> bool:
         """One that the model gives back counts, whatever the first test of it found."""
@@ -165,14 +167,14 @@ class DeletionResult(RunResult):
                 for i, s in enumerate(each.similarity)
             )
             left = f", and {stuck} that it did not forget are still there" if stuck else ""
-            kept = (
+            of_retained = (
                 ""
                 if each.retained is None
                 else f", and {each.retained:.0%} of {self.bystanders} survive"
             )
             sentences.append(
                 f"{each.title} forgot {found.forgotten} of {found.memorised}{left}; "
-                f"{found.final} are back now, {found.transient} came back for a while{kept}."
+                f"{found.final} are back now, {found.transient} came back for a while{of_retained}."
             )
         if missing:
             sentences.append(

@@ -75,7 +75,7 @@ class Snapshot:
     inspection: Inspection | None = None
     """Of the last file that was read, which need not be the loaded one."""
     proposal: Mapping[str, Any] | None = None
-    checks: tuple["Check", ...] = ()
+    checks: tuple[Check, ...] = ()
     plan: Plan | None = None
     loaded: LoadedSummary | None = None
     estimates: Mapping[str, str] = field(default_factory=dict)
@@ -108,6 +108,6 @@ class Snapshot:
     def run(self, name: str | None) -> Entry | None:
         return next((entry for entry in self.runs if entry.name == name), None)
 
-    def same(self, other: "Snapshot") -> bool:
+    def same(self, other: Snapshot) -> bool:
         parts = (name for name in vars(self) if name != "viewer")
         return all(getattr(self, name) is getattr(other, name) for name in parts)

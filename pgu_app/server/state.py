@@ -30,12 +30,12 @@ _NOTHING = Snapshot()
 class CurrentModel:
     """The loaded study, and what has been done to it on the page."""
 
-    prepared: "PreparedStudy"
-    defended: "Defended"
+    prepared: PreparedStudy
+    defended: Defended
     """What the networks hold between jobs: the erased weights, until they are hardened."""
     spectra: dict[tuple[str, ...], Spectrum] = field(default_factory=dict)
     """Of the retain sets that the user has typed."""
-    run: "StudyRun | None" = None
+    run: StudyRun | None = None
     """The arms on the chart."""
 
 

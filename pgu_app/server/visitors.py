@@ -12,7 +12,7 @@ from pgu_app.runs.folder import RunFolder
 from pgu_app.runs.history import History, Viewer
 from pgu_app.study.presets import DEFAULT
 
-QUEUE, KEPT = 4, 10
+QUEUE, STORED_DEMOS = 4, 10
 """Visitors who can wait or run at once, and their runs that stay on disk."""
 SETTINGS = ["device=cpu", "reuse=false"]
 
@@ -67,7 +67,7 @@ class Visitors:
 
     def _launch(self, visitor: str) -> tuple[Path, subprocess.Popen[bytes]]:
         for old in [e for e in self._history.entries() if e.visitor and not e.published][
-            KEPT - 1 :
+            STORED_DEMOS - 1 :
         ]:
             with suppress(Refusal):
                 self._history.delete(old.name)
@@ -89,7 +89,7 @@ class Visitors:
                 try:
                     out, process = self._launch(visitor)
                     self._running = visitor, process
-                except (Refusal, OSError):
+                except Refusal, OSError:
                     self._queue.remove(visitor)
                     continue
             process.wait()

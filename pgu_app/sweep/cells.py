@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
@@ -74,12 +74,8 @@ class Cell(BaseModel):
         return self.model_copy(update={"status": "failed", "error": error})
 
 
-T = TypeVar("T")
-C = TypeVar("C", bound=Cell)
-
-
 @dataclass(frozen=True)
-class Setting(Generic[C]):
+class Setting[C: Cell]:
     """The cells that differ only in their condition."""
 
     cells: Sequence[C]
@@ -101,7 +97,7 @@ class Setting(Generic[C]):
         return fmean(cell.utility for cell in self.cells)
 
 
-class Grid(RunResult, Generic[C]):
+class Grid[C: Cell](RunResult):
     """A sweep's result.json."""
 
     words: ClassVar[Mapping[str, str]]
@@ -234,7 +230,7 @@ Ended = Callable[[Any], None]
 """Takes a cell that is done or has failed."""
 
 
-def attempt(
+def attempt[T](
     cells: Sequence[Cell], ended: Ended, work: Callable[[], T], own: type[Exception] = Exception
 ) -> T | None:
     """An error of the kind that can be their `own` ends these cells, and not the sweep."""

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 from pgu_app.config.registry import resolve
 from pgu_app.config.settings import RunSettings
@@ -23,7 +23,6 @@ from pgu_app.runs.lifecycle import write_run
 from pgu_app.runs.run_types import RUN_TYPES
 from pgu_app.sweep.cells import Cell, Ended, attempt
 
-T = TypeVar("T")
 PATIENCE = 30
 """Seconds for the scheduler to answer in."""
 PAUSES_AT = 0.8
@@ -82,7 +81,7 @@ class _Cluster:
         with self._connecting():
             await self.answer(self.client)
 
-    async def answer(self, call: Awaitable[T]) -> T:
+    async def answer[T](self, call: Awaitable[T]) -> T:
         task = asyncio.ensure_future(call)
         try:
             for _ in range(10 * PATIENCE):

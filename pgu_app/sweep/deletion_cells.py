@@ -41,9 +41,9 @@ def run_cells(
 def estimate(deletion: Deletion, cells: Sequence[MethodCell], prices: Prices) -> Estimate:
     total, targets = Estimate(), count_targets(deletion)
     # Of the axes, only J changes the cost.
-    kinds = [(cell.method, cell.values.get("j")) for cell in cells]
-    examples = dict(zip(kinds, cells, strict=True))
-    for kind, count in Counter(kinds).items():
+    methods = [(cell.method, cell.values.get("j")) for cell in cells]
+    examples = dict(zip(methods, cells, strict=True))
+    for kind, count in Counter(methods).items():
         costs = DeletionCosts(prices, examples[kind].narrowed(deletion), targets, weights=False)
         total += (costs.original() + costs.deleting(kind[0])).times(count)
     return prices.in_parallel(total, len(cells))

@@ -80,8 +80,8 @@ class MethodCell(Cell):
         # The paired test needs the same targets in every cell.
         fates = (result.fate(method, index) for index in range(len(result.targets)))
         lapses = "".join("0" if fate in ("gone", "never memorised") else "1" for fate in fates)
-        kept = method.retained or 0
-        damaged = round((result.retained or 0) - kept, 6) > DAMAGE
+        retained = method.retained or 0
+        damaged = round((result.retained or 0) - retained, 6) > DAMAGE
         targets = repr([(target.digest, target.caption) for target in result.targets])
         return {
             **method.model_dump(include={"forgotten", "final", "transient", "seconds"}),
@@ -90,7 +90,7 @@ class MethodCell(Cell):
             "damaged": damaged,
             "holds": bool(own) and "1" not in lapses and not damaged,
             "peak": lapses.count("1") / max(len(own), 1),
-            "utility": kept,
+            "utility": retained,
             "outcomes": (lapses,),
             "target": max(own, key=lambda index: method.similarity[index][-1], default=0),
             "quality": method.quality.get(method.stages),

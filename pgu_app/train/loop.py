@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +13,6 @@ from pgu_app.errors import Diverged
 from pgu_app.events import Monitor
 from pgu_app.models.runtime import Runtime
 from pgu_app.train.adam import Offloaded
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -30,7 +28,7 @@ class Trainer:
         self._scaler = self.runtime.scaler()
         self.parameters = [p for group in self.optimizer.param_groups for p in group["params"]]
 
-    def run(
+    def run[T](
         self,
         task: str,
         batches: Sequence[T],

@@ -41,7 +41,7 @@ class Examples:
     def loss(self, model: Diffusion) -> Tensor:
         return self.errors(model).mean()
 
-    def __add__(self, other: "Examples") -> "Examples":
+    def __add__(self, other: Examples) -> Examples:
         pairs = (self.z, other.z), (self.t, other.t), (self.target, other.target)
         z, t, target = map(torch.cat, pairs)
         return Examples(z, t, target, [*self.prompts, *other.prompts])

@@ -22,9 +22,9 @@ HINT = "Load a model on the Model tab, choose what to vary, and run the sweep."
 
 def _filled(study: Study) -> list[Any]:
     sweep = study.sweep
-    kinds = sweep.defence or [arm.defence for arm in study.defences]
+    defences = sweep.defence or [arm.defence for arm in study.defences]
     return [
-        [kind for kind in dict.fromkeys(kinds) if kind != NO_DEFENCE.name],
+        [kind for kind in dict.fromkeys(defences) if kind != NO_DEFENCE.name],
         ", ".join(map(str, sweep.gamma)),
         [name for name in sweep.retain if isinstance(name, str)],
         list(sweep.eraser),

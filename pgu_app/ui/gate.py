@@ -31,7 +31,7 @@ class Access:
     """Off a Space: a name and its key on each line."""
 
     @classmethod
-    def of(cls, host: str | None, data: Path) -> "Access":
+    def of(cls, host: str | None, data: Path) -> Access:
         host = host or os.environ.get("GRADIO_SERVER_NAME", LOOPBACK[0])
         flags = (os.environ.get(name, "").lower() for name in ("PGU_SHARED", "GRADIO_SHARE"))
         shared = on_a_space() or host.strip("[]") not in LOOPBACK or bool({"1", "true"} & {*flags})

@@ -86,7 +86,7 @@ def build(state: ServerState, tabs: gr.Tabs) -> Tab:
         scatter = gr.Plot(show_label=False, visible=False, elem_id="candidate-chart")
         with gr.Row(visible=False) as follow:
             take = gr.Button("Retain the five that look nearest", size="md")
-            by_look = gr.Button("Order the curriculum by look", size="md")
+            reorder = gr.Button("Order the curriculum by look", size="md")
             by_meaning = gr.Button("Order the curriculum by meaning", size="md")
         covered = panel("coverage")
         layers = gr.Plot(show_label=False, visible=False, elem_id="coverage-chart")
@@ -111,7 +111,7 @@ def build(state: ServerState, tabs: gr.Tabs) -> Tab:
     on(rank.click, lambda typed: model_actions.advise(state, _listed(typed)), own)
     on(cover.click, lambda *values: model_actions.cover(state, arm(*values)), form)
     on(take.click, take_nearest, None, form)
-    on(by_look.click, lambda: model_actions.order_curriculum(state, "visual"))
+    on(reorder.click, lambda: model_actions.order_curriculum(state, "visual"))
     on(by_meaning.click, lambda: model_actions.order_curriculum(state, "semantic"))
     on(onward.click, choose, form, tabs)
     return Tab(
@@ -126,5 +126,10 @@ def build(state: ServerState, tabs: gr.Tabs) -> Tab:
             View(lambda s: [s.coverage], [covered, layers], _coverage),
             cost,
         ],
-        list(map(Button, (only_visual, only_semantic, onward, rank, cover, by_look, by_meaning))),
+        list(
+            map(
+                Button,
+                (only_visual, only_semantic, onward, rank, cover, reorder, by_meaning),
+            )
+        ),
     )

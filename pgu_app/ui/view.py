@@ -37,7 +37,9 @@ class View:
     _lock: Lock = field(default_factory=Lock)
 
     def _same(self, now: Snapshot, other: Snapshot) -> bool:
-        return now.viewer == other.viewer and all(map(is_, self.watches(now), self.watches(other)))
+        return now.viewer == other.viewer and all(
+            map(is_, self.watches(now), self.watches(other), strict=False)
+        )
 
     def updates(
         self, now: Snapshot, seen: Snapshot | None, values: Mapping[Any, Any]

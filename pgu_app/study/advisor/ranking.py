@@ -55,7 +55,7 @@ def rank(
     def nearness(features: list[Tensor]) -> list[float]:
         return torch.cosine_similarity(torch.stack(features[1:]), features[0]).tolist()
 
-    found = map(Candidate, others, nearness(visual), nearness(semantic), samples[1:])
+    found = map(Candidate, others, nearness(visual), nearness(semantic), samples[1:], strict=True)
     return Advice(concept.name, tuple(found))
 
 

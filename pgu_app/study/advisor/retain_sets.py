@@ -26,7 +26,8 @@ def gallery(prepared: PreparedStudy, concept: str, monitor: Monitor) -> tuple[Sa
     )
     with model.using_weights(prepared.erased):
         images = sample_images(model, texts, study.sampler, seed, task, monitor)
-    return tuple(map(prepared.panel.show, to_pictures(images), texts, [concept] * GALLERY))
+    drawn = zip(to_pictures(images), texts, strict=True)
+    return tuple(prepared.panel.show(picture, text, concept) for picture, text in drawn)
 
 
 def retain_set(prepared: PreparedStudy, concepts: tuple[str, ...], monitor: Monitor) -> RetainSet:
