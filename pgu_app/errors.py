@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _SECRET = re.compile(r"hf_\w{20,}|(?<=Bearer )\S+|(?<=://)[^/\s@]+(?=@)")
+_FULL_DISK = "No space left|Disk quota exceeded|not enough space on|unexpected pos |iostream error"
 
 
 class Refusal(ValueError):
@@ -26,10 +27,7 @@ def _exhausted(error: BaseException, text: str) -> str:
             "The device ran out of memory. Set memory=low: a run resumes from its last stage. "
             "`pgu plan` shows what each step needs, and which batch to lower."
         )
-    if re.search(
-        "No space left|Disk quota exceeded|not enough space on|unexpected pos ",
-        text,
-    ):
+    if re.search(_FULL_DISK, text):
         return (
             "The disk is full. Free some space and start again. A run resumes from its last stage."
         )

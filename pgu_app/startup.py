@@ -1,6 +1,9 @@
 """Importing the large libraries quickly, and giving back what a job held."""
 
+import atexit
 import gc
+import os
+import sys
 from functools import cache
 from importlib import import_module
 
@@ -18,6 +21,13 @@ def load_engine() -> None:
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(_silence_shutdown)
+
+
+def _silence_shutdown() -> None:
+    """Triton's bindings print every frozen object as a leak. Thawing them would take 2 s."""
+    sys.stderr.flush()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def release_memory() -> None:

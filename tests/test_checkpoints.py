@@ -166,7 +166,8 @@ class RunsCode:
 def test_no_file_can_run_code(tmp_path, zipped):
     saved = {**state("unet"), "extra": RunsCode(tmp_path / "ran")}
     torch.save(saved, tmp_path / "model.ckpt", _use_new_zipfile_serialization=zipped)
-    with pytest.raises(Refusal, match=r"would run code on loading: it names \w+\.mkdir"):
+    cause = r"would run code on loading: it names \w+\.mkdir" if zipped else "is a bare pickle"
+    with pytest.raises(Refusal, match=cause):
         opened(tmp_path / "model.ckpt")
     assert not (tmp_path / "ran").exists()
 

@@ -1,6 +1,7 @@
 """`python -m tools.screenshots` follows the tutorial in Chromium, and takes its pictures."""
 
 import os
+import re
 import shutil
 import time
 from contextlib import closing
@@ -16,11 +17,12 @@ PATIENCE = 600_000
 
 
 def _click(page: Page, name: str, job: str = "") -> None:
+    """`job` is how the strip's title for it starts."""
     page.get_by_role("button", name=name, exact=True).click()
     if job:
         started = time.monotonic()
         expect(page.get_by_role("button", name="Stop", exact=True)).to_be_enabled()
-        expect(page.locator("#strip")).to_contain_text(f"{job}: done")
+        expect(page.locator("#strip")).to_contain_text(re.compile(f"{job}.*: done"))
         print(f"{job}: {time.monotonic() - started:.0f} s")
 
 

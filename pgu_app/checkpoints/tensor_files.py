@@ -57,9 +57,14 @@ def read_file(path: Path) -> Contents:
         with refusing(damaged), safe_open(path, "pt") as opened:
             tensors = {name: opened.get_tensor(name) for name in opened.offset_keys()}
             return Contents(tensors, opened.metadata() or {})
-    if head.startswith((b"PK\x03\x04", b"\x80")):
+    if head.startswith(b"\x80"):
+        raise Refusal(
+            f"{path.name} is a bare pickle, as PyTorch wrote before 1.6, and could run code on "
+            "loading. It was not loaded. Ask its author for the weights as safetensors."
+        )
+    if head.startswith(b"PK\x03\x04"):
         with refusing(f"{path.name} is a truncated or damaged PyTorch file. {AGAIN}"):
-            return _read_pickle(path, zipped=head.startswith(b"PK"))
+            return _read_pickle(path)
     if b"<html" in head.lower() or b"<!doctype" in head.lower():
         raise Refusal(
             f"{path.name} is a web page (HTML), not weights. "
@@ -69,19 +74,20 @@ def read_file(path: Path) -> Contents:
     raise Refusal(f"{path.name} is {found}. {AGAIN}")
 
 
-def _read_pickle(path: Path, zipped: bool) -> Contents:
+def _read_pickle(path: Path) -> Contents:
     with torch.serialization.safe_globals([(_Ignored, name) for name in _LIGHTNING]):
-        if zipped and (names := torch.serialization.get_unsafe_globals_in_checkpoint(path)):
-            raise _needs_code(path, ", ".join(sorted(names)))
+        if names := torch.serialization.get_unsafe_globals_in_checkpoint(path):
+            raise Refusal(
+                f"{path.name} would run code on loading: it names {', '.join(sorted(names))}. "
+                "It was not loaded. "
+                "Ask its author for the weights alone, as safetensors or a plain state dict."
+            )
         # torch.load takes a path's suffix at its word, and can map only a path.
-        mapped = zipped and path.suffix != ".safetensors"
+        mapped = path.suffix != ".safetensors"
         try:
             with path.open("rb") as file:
                 saved = torch.load(path if mapped else file, "cpu", weights_only=True, mmap=mapped)
-        except pickle.UnpicklingError as error:
-            _, named, rest = str(error).partition("GLOBAL ")
-            if named:
-                raise _needs_code(path, rest.split()[0]) from None
+        except pickle.UnpicklingError:
             raise Refusal(f"{path.name} is a damaged PyTorch file. {AGAIN}") from None
     if not isinstance(saved, Mapping):
         raise Refusal(f"{path.name} holds a {type(saved).__name__}, not a model's named weights.")
@@ -90,13 +96,6 @@ def _read_pickle(path: Path, zipped: bool) -> Contents:
     saved = next((saved[key] for key in _WRAPPERS if saved.get(key)), saved)
     nested = all(isinstance(value, Mapping) for value in saved.values())
     return Contents(dict(_flatten(saved)), {k: str(v) for k, v in provenance.items()}, nested)
-
-
-def _needs_code(path: Path, names: str) -> Refusal:
-    return Refusal(
-        f"{path.name} would run code on loading: it names {names}. It was not loaded. "
-        "Ask its author for the weights alone, as safetensors or a plain state dict."
-    )
 
 
 def _flatten(saved: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Tensor]]:
