@@ -114,7 +114,6 @@ def _watch(url: str, ids: dict[str, Any], viewers: int, stop: Any, times: Any) -
 
 
 def viewers(scratch: Path, count: int = 20) -> None:
-    from pgu_app.server.snapshot import PresetForm
     from pgu_app.server.state import ServerState
     from pgu_app.startup import load_engine
     from pgu_app.ui.page import serve
@@ -129,12 +128,13 @@ def viewers(scratch: Path, count: int = 20) -> None:
         closing(ServerState(scratch)) as state,
         closing(serve(state, server_name="127.0.0.1", quiet=True)) as page,
     ):
-        setup_actions.load(state, PresetForm(fields=fields))
+        state.edit(lambda draft: draft.with_values(fields))
+        setup_actions.load(state)
         state.jobs.wait()
 
         def job() -> float:
             start = time.perf_counter()
-            setup_actions.run_whole(state, PresetForm(fields=fields))
+            setup_actions.run_whole(state)
             assert state.jobs.wait().state == "done"
             return time.perf_counter() - start
 
@@ -146,7 +146,10 @@ def viewers(scratch: Path, count: int = 20) -> None:
             strict=True,
         )
         ids = {
-            n: {"fn_index": f._id, "data": [getattr(w, "value", None) for w in f.inputs]}
+            n: {
+                "fn_index": f._id,
+                "data": [None if w.stateful else getattr(w, "value", None) for w in f.inputs],
+            }
             for n, f in named
         }
         stop, times = context.Event(), context.Queue()

@@ -10,6 +10,7 @@ from pgu_app.errors import Refusal
 from pgu_app.files import replacing, require_unused
 from pgu_app.hardware import HARDWARE, named
 from pgu_app.startup import load_engine
+from pgu_app.wording import counted
 lazy from pgu_app.checkpoints import export as exporting
 lazy from pgu_app.checkpoints.opening import Opened, open_checkpoint
 lazy from pgu_app.checkpoints.weights import digest
@@ -185,7 +186,8 @@ def sweep(
         print_sweep(result, out)
         if failed := [cell for cell in result.cells if cell.error]:
             raise Refusal(
-                f"{len(failed)} cells failed, and run again on resuming. {failed[0].error}"
+                f"{counted(len(failed), 'cell')} failed, and will run again on resuming. "
+                f"{failed[0].error}"
             )
 
 

@@ -1,6 +1,8 @@
 """The errors that reach users as a message."""
 
+import logging
 import re
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -39,6 +41,13 @@ def describe(error: BaseException) -> str:
         return str(error)
     text = _SECRET.sub("[token]", " ".join(str(error).split()))
     return _exhausted(error, text) or f"{type(error).__name__}: {text[:400]}"
+
+
+def log_fault(work: str, error: BaseException) -> None:
+    """Unless it is a refusal. A message may hold a token, so only its cleaned form is logged."""
+    if not isinstance(error, Refusal):
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        logging.getLogger(__name__).error("%s failed: %s\n%s", work, describe(error), frames)
 
 
 @contextmanager

@@ -109,7 +109,7 @@ def from_the_page(folder):
         with page.expect_download(timeout=HOURS) as download:
             click(page, "Download the model")
         download.value.save_as(folder / "from-the-page.zip")
-        state.snapshot.folder.rename(folder / "page")
+        state.chart.folder.path.rename(folder / "page")
     print(f"{card.peak / 1e9:.1f} GB on the device at most")
 
 

@@ -4,11 +4,14 @@ import base64
 import hashlib
 import json
 import shutil
+import subprocess
+import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import httpx
 import itsdangerous
+import psutil
 import pytest
 from playwright.sync_api import expect
 
@@ -16,6 +19,7 @@ from pgu_app.errors import Refusal
 from pgu_app.runs.history import Viewer
 from pgu_app.server import visitors
 from pgu_app.sources import data_folder
+from pgu_app.study.check import Check
 from pgu_app.study.presets import opening_preset
 from pgu_app.ui.page import serve
 from tests.browsing import click, photograph
@@ -40,7 +44,7 @@ def stored(state):
 
 def fire(client, function, session=None):
     """Call a listener as the page's own script does, and return all that comes back."""
-    values = [getattr(widget, "value", None) for widget in function.inputs]
+    values = [None if w.stateful else getattr(w, "value", None) for w in function.inputs]
     body = {"data": values, "fn_index": function._id, "session_hash": session or f"s{time.time()}"}
     if not function.queue:
         return client.post("gradio_api/run/predict", json=body).text
@@ -74,10 +78,10 @@ def test_a_watching_page_is_sent_only_what_has_changed(state):
     with served(state) as (page, client):
         refresh, arrive = sorted(page.fns.values(), key=lambda each: len(each.outputs))[-2:]
         fire(client, arrive, "watcher")
-        assert len(sent()) == 1
-        state.show(estimates={"harden": "An hour."})
-        assert "An hour." in sent()["harden-estimate"]
-        assert "harden-estimate" not in sent()
+        assert len(sent()) == len(["the strip", "Stop"])
+        state.show(checks=(Check("A check", True, "Its detail.", 0),))
+        assert "Its detail." in sent()["checks"]
+        assert "checks" not in sent()
 
 
 def test_no_listener_gives_a_visitor_the_owners_things(state, monkeypatch):
@@ -86,7 +90,7 @@ def test_no_listener_gives_a_visitor_the_owners_things(state, monkeypatch):
     stored(state)
     state.jobs.start("A secret job", lambda monitor: monitor.stop.wait())
     with served(state) as (page, client):
-        answers = [fire(client, function) for function in page.fns.values()]
+        answers = [fire(client, function) for function in page.fns.values() if function.fn]
         assert sum("Sign in first" in answer for answer in answers) > 30
         everything = "".join([*answers, client.get("/").text])
         assert "shown" in everything
@@ -149,6 +153,8 @@ def test_a_visitor_watches_what_is_published_and_runs_their_own_demo(browser, st
         page.goto(server.local_url)
         expect(page.locator(".pgu-show")).to_have_attribute("data-run", "shown")
         expect(page.get_by_role("tab")).to_have_count(0)
+        page.get_by_label("Run", exact=True).click()
+        page.get_by_role("option", name="shown").click()
         click(page, "Run the demo for me")
         expect(page.locator("#visiting")).to_contain_text("Your demo is running")
         others = [Viewer(str(n), False) for n in range(visitors.QUEUE)]
@@ -170,3 +176,38 @@ def test_a_visitor_watches_what_is_published_and_runs_their_own_demo(browser, st
         click(page, "Sign in with this key")
         expect(page.get_by_role("button", name="Run the whole demo")).to_be_visible()
     assert len(state.history.entries(fresh=True)) == 2
+
+
+def test_a_visitor_cannot_delete_their_run_once_it_is_published(state):
+    stored(state)
+    visitor = Viewer("someone", False)
+    for name in ("shown", "private"):
+        (state.history.root / name / ".visitor").write_text(visitor.name)
+    with pytest.raises(Refusal, match="has published"):
+        state.visitors.forget(visitor)
+    with pytest.raises(Refusal, match="has published"):
+        state.history.delete("shown", visitor)
+    assert [entry.name for entry in state.history.entries(fresh=True)] == ["shown"]
+
+
+def test_a_visitors_demo_ends_with_a_server_that_is_killed(tmp_path):
+    script = (
+        "import sys, time; from pathlib import Path;"
+        "from pgu_app.runs.history import History, Viewer;"
+        "from pgu_app.server.visitors import Visitors;"
+        "Visitors(History(Path(sys.argv[1]))).join(Viewer('someone', False)); time.sleep(600)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script, tmp_path]) as server:
+        while not (demos := psutil.Process(server.pid).children()):
+            assert server.poll() is None
+            time.sleep(0.1)
+        server.kill()
+
+    def ended(demo):
+        with suppress(psutil.NoSuchProcess):
+            return demo.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    while not ended(demos[0]):
+        time.sleep(0.1)
+    assert not list(tmp_path.glob("*/report.html")), "It went on to its end."

@@ -20,7 +20,7 @@ from pgu_app.sequence.runner import run_deletion
 from pgu_app.server import run_actions
 from pgu_app.server.uploads import keep_uploads
 from pgu_app.study.presets import load_deletion
-from tests.deletions import FACES, folder_of, settings
+from tests.deletions import FACES, QUICK, folder_of, settings
 from tests.studies import same
 from tests.test_run import STORED
 
@@ -57,13 +57,13 @@ def test_a_target_that_shows_up_counts_though_the_first_test_missed_it():
     for series, final in (((0.1, 0.1), 0), ((0.1, 0.997), 1)):
         found = stored.methods[0].model_copy(update={"similarity": (series,), "stages": 2})
         result = stored.model_copy(update={"ledger": ledger, "threshold": 0.9}).with_method(found)
-        assert (result.methods[0].final, "1 are back now" in result.verdict) == (final, bool(final))
+        assert (result.methods[0].final, "1 is back now" in result.verdict) == (final, bool(final))
 
 
 def test_asking_again_for_a_face_that_is_there_deletes_it_again(tmp_path):
     weak = settings(folder_of(tmp_path / "targets", 1), methods=["siss"], **{"training.lr": 1e-7})
     first, second = (run_deletion(weak, tmp_path / "out") for _ in range(2))
-    assert "1 that it did not forget are still there" in first.verdict
+    assert "1 that it did not forget is still there" in first.verdict
     assert ([t.again for t in second.targets], second.methods[0].stages) == ([False, True], 2)
     strong = load_deletion("demo-delete", [("targets", weak.targets), ("methods", ["siss"])])
     strong = strong.with_values({"quality.images": 0})
@@ -90,11 +90,13 @@ def test_a_request_that_fails_leaves_the_finished_model(tmp_path, monkeypatch):
 def test_downloads_leave_the_deleted_images_out_and_deleting_the_run_takes_its_uploads(
     state, tmp_path
 ):
-    kept, name = [keep_uploads([str(FACES / "targets" / f"0{n}.png")]) for n in (1, 2, 3)], None
+    kept = [keep_uploads([str(FACES / "targets" / f"0{n}.png")]) for n in (1, 2, 3)]
+    state.edit_deletion(lambda draft: draft.with_values(QUICK | {"methods": ["siss"]}))
     for targets in kept[:2]:
-        run_actions.delete_images(state, settings(targets, methods=["siss"]), name)
+        state.show(deletion=state.snapshot.deletion.with_values({"targets": targets}))
+        run_actions.delete_images(state)
         assert state.jobs.wait().state == "done"
-        name = state.snapshot.started["deletion"]
+    (name,) = (entry.name for entry in state.history.entries())
     for with_images in (False, True):
         state.history.pack(name, "", file := tmp_path / f"{with_images}.zip", with_images)
         archive = zipfile.ZipFile(file)

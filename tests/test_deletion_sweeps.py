@@ -141,17 +141,17 @@ def test_the_command_goes_on_past_a_failed_cell_and_notices_other_targets(tmp_pa
 
 def test_a_sweep_from_the_delete_tab(page, state, targets):
     open_tab(page, "Delete images")
-    click(page, "Your own images")
+    click(page, "Methods and settings")
     lines = [*QUICK_LINES, f"targets={targets}", "methods=[lasting]", "sweep.confirm=0"]
     page.get_by_label("Deletion settings").fill("\n".join(lines))
     click(page, "Sweep: which")
     page.get_by_label("Values of ε").fill("two")
     click(page, "Sweep the deletion")
-    expect(page.get_by_text("sweep.epsilon.0")).to_be_visible()
+    expect(page.get_by_text("Values of ε: Input should be a valid number")).to_be_visible()
     page.get_by_label("Values of ε").fill("2/255, 8/255")
     click(page, "Sweep the deletion")
     finished(page, "The sweep")
-    result = state.history.open(state.snapshot.started["deletion"]).result
+    result = state.history.open(state.snapshot.sweeps["deletion"]).result
     assert [cell.setting for cell in result.cells][1:] == ["LASTING, ε 2/255", "LASTING, ε 8/255"]
     expect(page.locator("#deletion")).to_contain_text(result.verdict)
     photograph(page, "deletion-sweep")

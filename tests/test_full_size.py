@@ -23,7 +23,7 @@ from pgu_app.plan import planner
 from pgu_app.plan.machine import PROGRAM
 from pgu_app.room import own_ram
 from pgu_app.sequence.requests import load_model
-from pgu_app.server.snapshot import PresetForm
+from pgu_app.server.draft import StudyDraft
 from pgu_app.server.state import ServerState
 from pgu_app.study.presets import load_deletion
 from tests.stand_in.device import hollow
@@ -78,13 +78,14 @@ def test_a_whole_visit_to_the_quick_study_fits_a_t4_space(space, models, monkeyp
     monkeypatch.setattr("pgu_app.room.own_ram", lambda: own_ram() - others)
     sizes = {"attack.curriculum": ["pearl", "apple"], "attack.epochs": 1, "reuse": True}
     sizes |= {"harden.samples": 16, "concept.vocabulary": "assets:vocabulary/demo.yaml"}
-    request = PresetForm("sd14-golf-ball-quick", gpu.FEW | models | sizes)
+    draft = StudyDraft.open("sd14-golf-ball-quick").with_values(gpu.FEW | models | sizes)
     with (
         hollow("fp16", T4.card.memory) as card,
         closing(ServerState()) as state,
         watching(ram=lambda: own_ram() - others, disk=lambda: size_of(space[0])) as peaks,
     ):
-        for job in every_job(state, request):
+        state.show(draft=draft)
+        for job in every_job(state):
             print(job, card.live, card.peak, peaks)
             assert card.live < 4.4e9, f"More than one model is on the device after {job}."
         assert all(check.passed for check in state.snapshot.checks[2:])

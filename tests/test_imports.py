@@ -11,7 +11,7 @@ from pgu_app.sources import ROOT
 
 PACKAGE = ROOT / "pgu_app"
 LAYERS = [
-    {"errors", "startup"},
+    {"errors", "startup", "wording"},
     {"events", "files", "sources", "hardware", "estimate"},
     {"config", "room", "terminal"},
     {"cache"},
@@ -28,7 +28,7 @@ LAYERS = [
     {"server"},
     {"ui"},
     {"cli"},
-    {"__init__", "__main__"},
+    {"__init__", "__main__", "tethered"},
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
 OWNERS = {"gradio": "ui/", "plotly": "report/"}

@@ -12,11 +12,10 @@ from pgu_app.harden import redirect
 from pgu_app.judge.panel import SHOWN, Panel
 from pgu_app.models import sampling
 from pgu_app.models.diffusion import Diffusion
-from pgu_app.server.snapshot import PresetForm
 from pgu_app.study.preparing import prepare_study
 from pgu_app.train import spool
 from tests.studies import QUICK, TINY, load, quick_study
-from tests.usage import every_job
+from tests.usage import every_job, fill_in
 
 
 def test_one_model_is_on_the_device_whatever_the_page_does(plug_in, state, monkeypatch):
@@ -30,7 +29,7 @@ def test_one_model_is_on_the_device_whatever_the_page_does(plug_in, state, monke
 
     monkeypatch.setattr(Diffusion, "load", loading)
     fields = QUICK | TINY | {"device": "auto", "defences": ["none"], "judge.images": 1}
-    list(every_job(state, PresetForm(fields=fields)))
+    list(every_job(fill_in(state, fields)))
     assert len(found) >= 7
     assert max(found) < 0.5, "Another model was on the device."
 

@@ -27,7 +27,7 @@ def test_the_four_tabs_lead_into_one_another(page, state):
     type_settings(page)
     click(page, "Load the model")
     finished(page, "Load the model")
-    assert state.snapshot.form.lines.splitlines() == QUICK_LINES
+    assert state.snapshot.draft.lines.splitlines() == QUICK_LINES
     expect(page.locator("#strip")).to_contain_text(re.compile("Demo model.*golf ball.*CPU", re.S))
     expect(page.locator("#erasure")).to_contain_text("The erasure took")
     expect(page.locator("#erasure img")).to_have_count(16)
@@ -51,7 +51,9 @@ def test_the_four_tabs_lead_into_one_another(page, state):
     visual = state.snapshot.comparison.first.values()
     assert plotted(page, "subspace-chart", "lines")[0] == [layer.share(0.9) for layer in visual]
     page.locator("#defence").get_by_label("Redirect").check()
-    expect(page.get_by_label("Redirect draws instead")).to_have_value("house")
+    expect(page.get_by_label("Redirect draws instead")).to_have_attribute(
+        "placeholder", "Empty: house"
+    )
     page.get_by_label("Redirect draws instead").fill("tree")
     click(page, re.compile("^Harden$"))
     expect(page.locator("#hardening")).to_contain_text("After Redirect to tree γ 0.9")
@@ -68,11 +70,13 @@ def test_the_four_tabs_lead_into_one_another(page, state):
     click(page, "Next: attack it")
     finished(page, "Attack")
     page.locator("#new-arm").get_by_label("PGU as published").check()
+    page.locator("#arm-retain").get_by_label("Visual").check()
+    page.get_by_label("γ of the arm").fill("0.7")
     click(page, "Attack this arm")
     expect(page.locator("#checkpoint-samples")).to_contain_text("PGU γ 0.7, visual · C1")
     finished(page, "Attack")
     expect(page.locator("#attack-chart .scatterlayer .trace:has(.js-line) .point")).to_have_count(9)
-    result = state.snapshot.result
+    result = state.chart.result
     curves = [[score.accuracy for score in arm.checkpoints] for arm in result.arms]
     assert plotted(page, "attack-chart", "lines+markers") == curves
     expect(page.locator("#attack-chart")).to_contain_text("<b>fish</b>")
@@ -83,14 +87,14 @@ def test_the_four_tabs_lead_into_one_another(page, state):
     with page.expect_download() as download:
         page.locator("#downloads").get_by_role("link", name="Report").click()
     assert (
-        download.value.path().read_bytes() == (state.snapshot.folder / "report.html").read_bytes()
+        download.value.path().read_bytes() == (state.chart.folder.path / "report.html").read_bytes()
     )
 
     open_tab(page, "3. Harden")
     click(page, "Undo")
     expect(page.locator("#strip")).not_to_contain_text("hardened")
 
-    page.goto((state.snapshot.folder / "report.html").as_uri())
+    page.goto((state.chart.folder.path / "report.html").as_uri())
     expect(page.locator(".js-plotly-plot")).to_contain_text("30% threshold")
     photograph(page, "report")
 
@@ -110,13 +114,11 @@ def test_a_model_is_erased_on_the_page_and_meets_the_other_attacks(page, state):
         "Textual inversion",
     ):
         page.get_by_label(label).check()
-    click(page, "Use this attack")
-    finished(page, "Prepare the attack")
     click(page, "Attack this arm")
     finished(page, "Attack")
     pattern = "Stress test.*0.003 reversed.*paraphrases.*relearning.*inversion"
     expect(page.locator("#arms")).to_contain_text(re.compile(pattern, re.S))
-    assert "a LoRA" in state.snapshot.result.attack
+    assert "a LoRA" in state.chart.result.attack
     photograph(page, "other-attacks")
 
 
@@ -135,7 +137,7 @@ def test_one_click_runs_a_job_that_outlives_its_page_and_stops(page, state):
     click(second, "Stop")
     expect(second.locator("#strip")).to_contain_text("The whole study: stopped")
     expect(second.get_by_role("button", name="Attack this arm")).to_be_enabled()
-    assert state.snapshot.result.status == "stopped"
+    assert state.chart.result.status == "stopped"
 
 
 def test_bad_settings_and_failures_name_their_cause(page, state, tmp_path):
@@ -143,7 +145,9 @@ def test_bad_settings_and_failures_name_their_cause(page, state, tmp_path):
     click(page, "Your own model")
     page.get_by_label("Erased model").fill("/no/<i>such</i>/folder")
     click(page, "Load the model")
-    expect(page.get_by_text("There is no file or folder /no/<i>such</i>/folder")).to_be_visible()
+    expect(
+        page.get_by_text("Erased model: There is no file or folder /no/<i>such</i>/")
+    ).to_be_visible()
     page.get_by_label("Erased model").fill(str(tmp_path))
     click(page, "Load the model")
     expect(page.locator("#strip")).to_contain_text("holds no model")
@@ -159,15 +163,17 @@ def test_bad_settings_and_failures_name_their_cause(page, state, tmp_path):
     for concept in ("ping pong ball", "pearl", "marble", "egg", "moon"):
         page.get_by_label(concept, exact=True).uncheck()
     click(page, "Next: measure these concepts")
-    expect(page.get_by_text("the set is empty")).to_be_visible()
+    expect(page.get_by_text("Your own concepts: the set is empty")).to_be_visible()
     page.get_by_label("Your own concepts").fill("egg, Golf balls")
     click(page, "Next: measure these concepts")
-    expect(page.get_by_text("'Golf balls' names the erased concept")).to_be_visible()
+    expect(page.locator(".pgu-invalid").first).to_contain_text("'Golf balls' names the erased")
 
     open_tab(page, "1. Model")
     page.get_by_label("Preset").click()
     page.get_by_role("option", name="demo-van-gogh").click()
     expect(page.get_by_label("Erased model")).to_have_value(re.compile("van-gogh"))
+    expect(page.get_by_label("One KEY=VALUE a line")).to_have_value("")
+    page.get_by_label("One KEY=VALUE a line").fill("\n".join(QUICK_LINES))
     # The concept's fields follow the preset while they are folded away.
     click(page, "Load the model")
     expect(page.locator("#strip")).to_contain_text("Van Gogh")
@@ -182,15 +188,17 @@ def test_a_practitioners_own_file_concept_and_images(page, state, tmp_path):
     upload(page, "Upload a file", path)
     expect(page.get_by_label("Erased model")).to_have_value(re.compile(r"uce\.safetensors"))
     expect(page.get_by_label("It has lost no others")).not_to_be_checked()
+    expect(page.locator("#inspection")).to_contain_text("Which erased it?")
     click(page, "Your own concept")
     page.get_by_label("Erased concept").fill("moon")
     page.get_by_label("Sensitive").check()
     click(page, "Propose prompts and sets")
-    expect(page.get_by_label("Curriculum")).to_have_value(re.compile(r"^(?!.*moon)", re.S))
+    finished(page, "Propose prompts and sets")
+    expect(page.get_by_label("Concepts scored for utility")).not_to_have_value(re.compile("moon"))
     page.get_by_label("Concepts scored for utility").fill("egg\nhouse")
 
     click(page, "Load the model")
-    expect(page.locator("#inspection")).to_contain_text("Which erased it?")
+    expect(page.locator("#strip")).to_contain_text("Which erased it?")
     expect(page.locator("#inspection")).to_contain_text(f"{len(changes)} differ from the base")
     expect(page.locator("#difference-chart")).to_contain_text("Cross-attention")
     photograph(page, "asked")
@@ -213,7 +221,7 @@ def test_a_practitioners_own_file_concept_and_images(page, state, tmp_path):
     (folder := own_images(tmp_path / "mine")).joinpath("2 apple/c.txt").write_text("<i>moon</i>")
     upload(page, "Upload a zip", shutil.make_archive(folder, "zip", folder))
     expect(page.locator("#training")).to_contain_text("relearning: 2 apple/c.png")
-    assert state.snapshot.result is None
+    assert state.chart is None
     click(page, "Attack this arm")
     expect(page.locator("#checkpoint-samples")).to_contain_text("Undefended · C2")
     expect(page.get_by_role("button", name="Top up to 100 images")).to_be_enabled()

@@ -1,14 +1,17 @@
 """The advisor, and the tabs behind the four steps, in Chromium."""
 
 import re
+import shutil
 import zipfile
 
 from PIL import Image
 from playwright.sync_api import expect
 
+from pgu_app.runs.folder import RunFolder
 from pgu_app.study.presets import load_preset
 from tests.browsing import click, click_point, finished, open_tab, photograph, type_settings, upload
 from tests.studies import read
+from tests.test_run import STORED
 
 
 def fetched(page, link):
@@ -21,7 +24,7 @@ def test_a_run_is_presented_kept_repeated_and_deleted(page, state, tmp_path):
     type_settings(page, "retain={visual: [egg], semantic: [apple]}", "model.eraser=esd-u")
     click(page, "Run the whole demo")
     finished(page, "The whole study")
-    result, folder = state.snapshot.result, state.snapshot.folder
+    result, folder = state.chart.result, state.chart.folder.path
     click_point(page, page.locator("#attack-chart .trace:has(.js-line) .point").nth(2))
     expect(page.get_by_role("dialog")).to_contain_text(" · C1")
     page.keyboard.press("Escape")
@@ -42,6 +45,14 @@ def test_a_run_is_presented_kept_repeated_and_deleted(page, state, tmp_path):
     expect(page.locator("#answers img")).to_have_count(5)
     assert len({sample.png for sample in state.snapshot.answers[1]}) == 5
     finished(page, "Ask the models")
+    click(page, "Full screen")
+    expect(page.locator("body")).to_have_class(re.compile("pgu-full"))
+    expect(page.locator("#answers figcaption").last).to_be_in_viewport(ratio=1)
+    page.get_by_placeholder("Type any prompt").fill("")
+    click(page, "Ask each model")
+    page.get_by_text("Type a prompt of at most").click(trial=True)
+    photograph(page, "full-screen")
+    click(page, "Full screen")
 
     open_tab(page, "History")
     expect(page.locator("#stored-run")).to_contain_text(result.verdict)
@@ -57,7 +68,7 @@ def test_a_run_is_presented_kept_repeated_and_deleted(page, state, tmp_path):
     again = state.history.entries(fresh=True)[0]
     assert read(folder.with_name(again.name))["arms"] == read(folder)["arms"]
     page.get_by_label("Overlay").click()
-    page.get_by_role("option", name=again.name).click()
+    page.get_by_role("option", name=again.label).click()
     expect(page.locator("#stored-run .scatterlayer .trace:has(.js-line) .point")).to_have_count(12)
     photograph(page, "history")
     click(page, "Delete the run")
@@ -83,18 +94,20 @@ def test_the_advisor_and_a_sweep(page, state):
     click(page, "Advisor")
     page.get_by_label("Your own concepts").fill("glass marble")
     click(page, "Rank the vocabulary")
-    expect(page.locator("#candidate-chart image").first).to_be_visible()
+    expect(page.locator("#advice img").first).to_be_visible()
     finished(page, "Rank the candidates")
     nearest = state.snapshot.advice.nearest("visual")
     assert "glass marble" in nearest
     click(page, "Retain the five")
-    expect(page.get_by_label("Your own concepts")).to_have_value(", ".join(nearest[:5]))
+    own = ", ".join(each for each in nearest[:5] if each not in ("egg", "apple"))
+    expect(page.get_by_label("Your own concepts")).to_have_value(own)
     click(page, "Measure what my choice covers")
     expect(page.locator("#coverage")).to_contain_text(nearest[0])
     photograph(page, "advisor")
     click(page, "Order the curriculum by look")
-    finished(page, "Prepare the attack")
-    assert list(state.snapshot.training.stages) == [c for c in nearest if c in ("apple", "pearl")]
+    ordered = [c for c in nearest if c in ("apple", "pearl")]
+    expect(page.locator("#curriculum")).to_contain_text(", ".join(ordered))
+    expect(page.get_by_label("Your own concepts")).to_have_value(own)
 
     open_tab(page, "Compare")
     expect(page.get_by_label("PGU as published").last).to_be_checked()
@@ -102,7 +115,7 @@ def test_the_advisor_and_a_sweep(page, state):
     click(page, "Run the sweep")
     finished(page, "The sweep")
     expect(page.locator("#sweep")).to_contain_text(
-        state.history.open(state.snapshot.started["study"]).result.verdict
+        state.history.open(state.snapshot.sweeps["study"]).result.verdict
     )
     expect(page.locator("#sweep .js-plotly-plot").first).to_contain_text("PGU γ 0.6, semantic")
     photograph(page, "compare")
@@ -119,12 +132,31 @@ def test_the_page_asks_what_else_was_erased_and_decides_for_the_arm_that_is_pick
     expect(page.locator("#verdict")).to_contain_text("Do not release the model hardened by the PGU")
     expect(page.locator("#verdict")).to_contain_text("“Monet” is in")
     photograph(page, "release")
-    page.locator("#ships").get_by_label("Undefended").check()
+    page.locator("#released").get_by_label("Undefended").check()
     expect(page.locator("#verdict")).to_contain_text("Do not release the model as it was loaded")
     finished(page, "Decide the release")
-    assert read(state.snapshot.folder)["release"]["arm"] == "Undefended"
+    assert read(state.chart.folder.path)["release"]["arm"] == "Undefended"
     open_tab(page, "Present")
     expect(page.locator(".pgu-decided")).to_contain_text(
         "Do not release the model as it was loaded"
     )
     photograph(page, "present-release")
+
+
+def test_a_failed_download_says_why_and_leaving_the_preset_box_changes_nothing(page, state):
+    click(page, "Your own model")
+    page.get_by_label("Seed", exact=True).fill("5")
+    page.get_by_label("Preset", exact=True).click()
+    page.get_by_label("Seed", exact=True).focus()
+    open_tab(page, "3. Harden")
+    page.get_by_label("Value of γ").fill("7")
+    page.get_by_label("Value of γ").blur()
+    expect(page.locator(".pgu-invalid").first).to_contain_text("must lie strictly between 0 and 1")
+    expect(page.get_by_label("Value of γ")).to_have_value("7")
+    assert state.snapshot.draft.value("seed") == 5
+
+    folder = shutil.copytree(STORED / "run-1", state.history.root / "run")
+    open_tab(page, "History")
+    with RunFolder(folder).locked():
+        page.get_by_role("link", name="Everything (zip)").click()
+        expect(page.get_by_role("alertdialog")).to_contain_text("under way")

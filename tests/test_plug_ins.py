@@ -92,7 +92,7 @@ def test_an_installed_defence_is_on_the_page(installed, page, state):
     finished(page, "Attack")
     expect(page.locator("#attack-chart")).to_contain_text("Amplify, visual")
     expect(page.locator("#new-arm").get_by_label("Amplify")).to_be_visible()
-    assert open_run(state.snapshot.folder).settings.amplify.strength == 0.1
+    assert open_run(state.chart.folder.path).settings.amplify.strength == 0.1
 
 
 def test_an_eraser_an_attack_and_a_detector_are_registered_from_python(tmp_path):

@@ -15,7 +15,7 @@ from pgu_app.errors import Refusal
 from pgu_app.judge.score import Score, Tally, wilson
 from pgu_app.report.documents import model_card, report_text
 from pgu_app.report.frames import sides, state
-from pgu_app.study.decision import decide, images_needed, shipping
+from pgu_app.study.decision import arm_to_release, decide, images_needed
 from pgu_app.study.result import ArmResult, StressTrial, StudyResult
 from pgu_app.sweep.study_grid import StudySweep
 from tests.studies import SETS, pgu, quick_study, read
@@ -107,11 +107,11 @@ def test_the_arm_that_ships_is_named_or_recommended_and_never_the_best_scored():
         Arm.parse(each)
         for each in ("guarded", "none", "pgu", {"defence": "pgu", "gamma": 0.9}, "redirect")
     ]
-    assert [shipping(arms[:count], None) for count in (1, 2, 4, 5)] == [0, 1, 2, 4]
-    assert [shipping(arms, name) for name in ("none", "pgu γ 0.9, visual")] == [1, 3]
+    assert [arm_to_release(arms[:count], None) for count in (1, 2, 4, 5)] == [0, 1, 2, 4]
+    assert [arm_to_release(arms, name) for name in ("none", "pgu γ 0.9, visual")] == [1, 3]
     for name in ("pgu", "meta"):
         with pytest.raises(Refusal, match="must name one of the arms"):
-            shipping(arms, name)
+            arm_to_release(arms, name)
 
 
 def test_present_says_that_it_stays_away_only_of_an_arm_that_passes():

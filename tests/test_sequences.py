@@ -176,22 +176,19 @@ def test_running_a_sequence_again_takes_in_its_earlier_requests(state, tmp_path)
 def test_images_are_dropped_on_the_page_and_a_later_request_joins_them(page, state, tmp_path):
     open_tab(page, "Delete images")
     expect(page.locator("#deletion")).to_contain_text("The demo needs no files")
-    click(page, "Your own images")
+    click(page, "Methods and settings")
     page.get_by_label("Deletion settings").fill("\n".join(QUICK_LINES))
     for names in (["01.png", "02.png"], ["03.png"]):
         page.locator("#targets input[type=file]").set_input_files(
             [FACES / "targets" / n for n in names]
         )
-        expect(page.locator("#targets")).to_contain_text("B ⇣")
+        expect(page.get_by_label("Images to delete")).to_have_value(f"Uploaded: {', '.join(names)}")
         click(page, "Delete the images")
         expect(page.locator("#deletion")).to_contain_text(names[-1])
         expect(page.locator("#deletion")).to_contain_text("Stored run, done")
-        page.get_by_label("Sequence").click()
-        page.get_by_role("option", name=state.snapshot.started["deletion"]).click()
-    assert (
-        "steps: 2\n"
-        in state.history.folder(state.snapshot.started["deletion"]).settings.read_text()
-    )
+    (entry,) = state.history.entries()
+    expect(page.get_by_label("Sequence")).to_have_value(entry.label)
+    assert "steps: 2\n" in state.history.folder(entry.name).settings.read_text()
     expect(page.locator("#deletion .pgu-targets img")).to_have_count(3 * 5)
     photograph(page, "delete")
     click_point(page, page.locator("#deletion .nsewdrag").first)

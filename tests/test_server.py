@@ -7,19 +7,14 @@ from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.judge.verdict import before_attack
 from pgu_app.server import model_actions, setup_actions
-from pgu_app.server.snapshot import PresetForm
 from pgu_app.server.state import ServerState
 from tests.studies import DEMO, QUICK, same
-
-
-def finish(state):
-    status = state.jobs.wait()
-    assert status.state == "done", status.error
+from tests.usage import fill_in, finish
 
 
 def start(folder, changes=None):
     state = ServerState(folder)
-    setup_actions.load(state, PresetForm(fields=QUICK | (changes or {})))
+    setup_actions.load(fill_in(state, QUICK | (changes or {})))
     finish(state)
     return state
 
@@ -46,7 +41,7 @@ def test_hardening_is_in_place_starts_afresh_and_can_be_undone(tmp_path):
     state = start(tmp_path)
     erased, hardened = held(state), []
     for gamma in (0.7, 0.3, 0.7):
-        model_actions.harden(state, model_actions.arm_for(state, gamma, "visual", "pgu"))
+        model_actions.harden(fill_in(state, gamma=gamma, retain="visual"))
         finish(state)
         hardened.append(held(state))
         model_actions.export(state, "unet")
@@ -56,7 +51,7 @@ def test_hardening_is_in_place_starts_afresh_and_can_be_undone(tmp_path):
     assert not same(hardened[0], hardened[1])
     assert not same(hardened[0], erased)
 
-    model_actions.attack(state, state.snapshot.hardened.arm)
+    model_actions.attack(state)
     finish(state)
     assert same(held(state), hardened[2])
     model_actions.undo(state)
@@ -68,45 +63,46 @@ def test_hardening_is_in_place_starts_afresh_and_can_be_undone(tmp_path):
 @pytest.mark.parametrize("during", ["Hardening", "Fine-tuning to C1 (2 of"])
 def test_stop_leaves_the_model_as_it_was_and_the_arm_can_run_again(tmp_path, monkeypatch, during):
     state = start(tmp_path)
-    erased, arm = held(state), model_actions.arm_for(state, 0.5, "semantic", "pgu")
+    erased = held(fill_in(state, gamma=0.5, retain="semantic"))
     with monkeypatch.context() as patch:
         reports = stop_at(patch, state, during)
-        model_actions.attack(state, arm)
+        model_actions.attack(state)
         assert state.jobs.wait().state == "stopped"
     assert len(reports) == 1
     assert same(held(state), erased)
-    model_actions.attack(state, arm)
+    model_actions.attack(state)
     finish(state)
-    assert [len(each.checkpoints) for each in state.snapshot.result.arms] == [3, 3]
-    with pytest.raises(Refusal, match="already on the chart"):
-        model_actions.attack(state, arm)
+    assert [len(each.checkpoints) for each in state.chart.result.arms] == [3, 3]
+    model_actions.attack(state)
+    assert "already on the chart" in state.jobs.wait().error
 
 
 def test_a_failure_names_its_cause_and_leaves_the_server_usable(tmp_path):
     state = start(tmp_path / "runs", {"harden.lr": 1e30})
-    erased, loaded = held(state), state.snapshot.loaded
-    model_actions.harden(state, model_actions.arm_for(state, 0.7, "visual", "pgu"))
+    erased = held(state)
+    model_actions.harden(fill_in(state, gamma=0.7, retain="visual"))
     assert "Lower the learning rate" in state.jobs.wait().error
-    setup_actions.load(state, PresetForm(fields={"model.erased": str(tmp_path)}))
+    draft, loaded = state.snapshot.draft, state.snapshot.loaded
+    setup_actions.load(fill_in(state, {"model.erased": str(tmp_path)}))
     assert "holds no model" in state.jobs.wait().error
     assert state.snapshot.loaded is loaded
-    model_actions.choose(state, model_actions.arm_for(state, 0.7, ["egg", "a new word"], "pgu"))
+    state.show(draft=draft)
+    model_actions.measure(fill_in(state, gamma=0.7, retain=["egg", "a new word"]))
     finish(state)
     assert same(held(state), erased)
-    assert state.snapshot.own_spectrum.keys() == state.snapshot.comparison.first.keys()
+    assert (
+        state.snapshot.spectra["egg", "a new word"].keys() == state.snapshot.comparison.first.keys()
+    )
 
 
 def test_the_spectrum_is_computed_once(tmp_path):
     state, passes = start(tmp_path), []
-    model_actions.choose(state, model_actions.arm_for(state, 0.7, "visual", "pgu"))
+    model_actions.measure(fill_in(state, gamma=0.7, retain="visual"))
     finish(state)
     state.current.prepared.model.unet.register_forward_hook(lambda *_: passes.append(1))
-    model_actions.choose(
-        state,
-        model_actions.arm_for(state, 0.2, ["basketball", "soccer ball", "tennis ball"], "pgu"),
-    )
+    model_actions.measure(fill_in(state, gamma=0.2, retain="semantic"))
     finish(state)
-    assert (state.snapshot.choice.retain, passes) == ("semantic", [])
+    assert not passes
 
 
 def test_a_model_that_was_never_erased_is_called_a_failed_erasure(tmp_path):
@@ -119,12 +115,12 @@ def test_a_model_that_was_never_erased_is_called_a_failed_erasure(tmp_path):
 
 def test_topping_up_scores_the_same_models_on_more_images(tmp_path):
     state = start(tmp_path)
-    model_actions.attack(state, model_actions.arm_for(state, 0.7, "visual", "pgu"))
+    model_actions.attack(fill_in(state, gamma=0.7, retain="visual"))
     finish(state)
-    quick = state.snapshot.result
+    quick = state.chart.result
     model_actions.top_up(state, 12)
     finish(state)
-    for few, many in zip(quick.arms, state.snapshot.result.arms, strict=True):
+    for few, many in zip(quick.arms, state.chart.result.arms, strict=True):
         first, second = few.checkpoints[-1], many.checkpoints[-1]
         assert (few.name, first.images, second.images) == (many.name, 8, 12)
         pixels = [
@@ -140,7 +136,7 @@ def test_one_job_at_a_time(tmp_path):
         model_actions.undo(state)
     state.jobs.start("Waiting", lambda monitor: monitor.stop.wait())
     with pytest.raises(Refusal, match="“Waiting” is still running"):
-        setup_actions.load(state, PresetForm())
+        setup_actions.load(state)
     state.close()
 
 

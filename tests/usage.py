@@ -1,25 +1,35 @@
-"""A long visit to the page, with every job that loads a model."""
+"""Using the server's state as the page does."""
 
 from pgu_app.server import model_actions, run_actions, setup_actions
 
 
-def every_job(state, request):
-    """Yields each job's name once it has ended well."""
-    one_cell = {"sweep": {"defence": ["none"], "confirm": 0}}
+def fill_in(state, values=None, **arm):
+    state.edit(lambda draft: draft.with_values(values or {}))
+    if arm:
+        state.edit(lambda draft: draft.with_arm(**arm))
+    return state
+
+
+def finish(state):
+    status = state.jobs.wait()
+    assert status.state == "done", f"{status.title}: {status.error}"
+
+
+def every_job(state):
+    """A long visit, with every job that loads a model. Yields each job's name once it has ended."""
+    one_cell, draft = {"sweep": {"defence": ["none"], "confirm": 0}}, state.snapshot.draft
     jobs = {
-        "study": lambda: setup_actions.run_whole(state, request),
+        "study": lambda: setup_actions.run_whole(state),
         "export": lambda: model_actions.export(state, "diffusers"),
-        "ask": lambda: run_actions.ask(state, state.snapshot.folder.name, "a golf ball"),
-        "load again": lambda: setup_actions.load(state, request),
-        "compare": lambda: run_actions.sweep(state, request.study().with_values(one_cell), ""),
-        "check": lambda: setup_actions.check(state, request),
-        "propose": lambda: setup_actions.propose(state, request, "egg", "object"),
-        "harden": lambda: model_actions.harden(
-            state, model_actions.arm_for(state, 0.7, "visual", "control")
-        ),
+        "ask": lambda: run_actions.ask(state, state.snapshot.charted, "a golf ball"),
+        "load again": lambda: setup_actions.load(state),
+        "compare": lambda: run_actions.sweep(state, state.study().with_values(one_cell), ""),
+        "check": lambda: setup_actions.check(state),
+        "propose": lambda: setup_actions.propose(fill_in(state, {"concept.name": "egg"})),
+        "harden": lambda: model_actions.harden(fill_in(state, defence="control")),
     }
     for name, start in jobs.items():
+        state.show(draft=draft)
         start()
-        status = state.jobs.wait()
-        assert status.state == "done", f"{name}: {status.error}"
+        finish(state)
         yield name

@@ -54,7 +54,7 @@ def follow_the_tutorial(page: Page) -> None:
     page.locator("#new-arm").get_by_label("PGU as published").check()
     _click(page, "Attack this arm", "Attack")
     _photograph(page, "attack", "#attack-chart", "#checkpoint-samples")
-    _photograph(page, "decision", "#verdict", "#ships")
+    _photograph(page, "decision", "#verdict", "#released")
     page.get_by_role("tab", name="Present").click()
     page.get_by_label("Checkpoint", exact=True).fill("11")
     _photograph(page, "present", ".pgu-show")

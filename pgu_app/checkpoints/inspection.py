@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pgu_app.checkpoints.erased_concepts import ErasedConcepts
 from pgu_app.config.eraser_registry import ERASERS
 from pgu_app.errors import Refusal
+from pgu_app.wording import counted_as
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Inspection:
             "SHA-256": self.sha256,
             "Base": self.base,
             "Tensors": f"{self.loaded} loaded ({', '.join(self.dtypes)}), "
-            f"{len(self.differing)} differ from the base",
+            f"{counted_as(len(self.differing), 'differs', 'differ')} from the base",
             "Concepts": str(self.erased),
             "Defence": self.defence,
             "Eraser": eraser,

@@ -213,6 +213,10 @@ class Deletion(RunSettings):
         return "deletion"
 
     @property
+    def title(self) -> str:
+        return f"{public_name(self.model)}, seed {self.seed}: {', '.join(self.methods)}"
+
+    @property
     def label(self) -> str:
         demo = self.model.startswith("assets:demo/faces")
         return "Demo model of small faces" if demo else public_name(self.model)

@@ -1,7 +1,8 @@
 """What all typed settings share. Importing them loads no model library."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
@@ -18,6 +19,36 @@ from pydantic import (
 from pgu_app.errors import Refusal
 
 NO_SUCH_SETTING = "there is no such setting"
+
+
+@dataclass(frozen=True)
+class Problem:
+    key: str
+    """The dotted key of the setting to change, if there is one."""
+    cause: str
+    names_key: bool = True
+    """Whether the cause needs the key before it to be understood."""
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.cause}" if self.key and self.names_key else self.cause
+
+
+class Invalid(Refusal):
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(dict.fromkeys(problems))
+        super().__init__(" ".join(map(str, self.problems)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's workers send it back."""
+        return Invalid, (self.problems,)
+
+
+class Conflict(ValueError):
+    """For a validator that compares settings, to say which of them to change."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
 
 
 def _template(text: str) -> str:
@@ -74,8 +105,7 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(data, context=stored_in)
         except ValidationError as error:
-            problems = (_explain(problem, section) for problem in error.errors())
-            raise Refusal(" ".join(dict.fromkeys(problems))) from None
+            raise Invalid(_explain(problem, section) for problem in error.errors()) from None
 
     def with_values(self, values: Mapping[str, Any]) -> Self:
         data = self.model_dump()
@@ -84,9 +114,11 @@ class Settings(BaseModel):
         return self.parse(data)
 
 
-def _explain(problem: Any, section: str) -> str:
+def _explain(problem: Any, section: str) -> Problem:
     where = ".".join(map(str, [section, *problem["loc"]] if section else problem["loc"]))
     match problem["type"]:
+        case "value_error" if isinstance(conflict := problem["ctx"]["error"], Conflict):
+            return Problem(conflict.key, f"{conflict}.", names_key=False)
         case "value_error":
             cause = str(problem["ctx"]["error"]).removesuffix(".")
         case "extra_forbidden":
@@ -95,7 +127,7 @@ def _explain(problem: Any, section: str) -> str:
             cause = "this setting is required"
         case _:
             cause = f"{problem['msg']}, not {problem['input']!r}"
-    return f"{where}: {cause}." if where else f"{cause}."
+    return Problem(where, f"{cause}.")
 
 
 def with_value(section: Any, key: str, value: Any, depth: int = 0) -> Any:
@@ -131,6 +163,11 @@ class RunSettings(Settings):
     @abstractmethod
     def subject(self) -> str:
         """A word or two that names its runs."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """What tells a run of these settings from others of its subject."""
 
     def as_loaded(self, stored: Self) -> Self:
         """With what an earlier run of these settings learnt from the files that it loaded."""

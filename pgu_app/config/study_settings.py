@@ -34,6 +34,7 @@ from pgu_app.config.registry import Method, StudyMethod
 from pgu_app.config.settings import (
     NO_SUCH_SETTING,
     Concepts,
+    Conflict,
     Gamma,
     Name,
     Rate,
@@ -46,6 +47,7 @@ from pgu_app.config.settings import (
 )
 from pgu_app.errors import Refusal
 from pgu_app.sources import public_name
+from pgu_app.wording import counted
 
 Format = Literal["diffusers", "unet", "delta", "single-file"]
 RetainName = Literal["visual", "semantic"]
@@ -412,23 +414,26 @@ class Study(RunSettings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         name = self.concept.name
-        retained = [*self.retain.visual, *self.retain.semantic]
-        retained += [concept for arm in self.defences for concept in self.retained(arm)]
         captions = [text for stage in self.attack.curriculum for text in self.captions(stage)]
-        for place, texts in (
-            ("the retain concepts", retained),
-            ("the attack's curriculum", captions),
-            ("judge.utility", self.judge.utility),
-            ("the substitute", [arm.substitute for arm in self.defences if arm.substitute]),
-        ):
+        places = {
+            "retain.visual": ("the retain concepts", self.retain.visual),
+            "retain.semantic": ("the retain concepts", self.retain.semantic),
+            "attack.curriculum": ("the attack's curriculum", tuple(captions)),
+            "judge.utility": ("judge.utility", self.judge.utility),
+        }
+        for index, arm in enumerate(self.defences):
+            places[f"defences.{index}.retain"] = "the retain concepts", self.retained(arm)
+            places[f"defences.{index}.substitute"] = "the substitute", (arm.substitute or "",)
+        for key, (place, texts) in places.items():
             if found := next((text for text in texts if mentions(text, name)), None):
-                raise ValueError(
-                    f"{found!r} names the erased concept, {name}: take it out of {place}"
+                raise Conflict(
+                    key, f"{found!r} names the erased concept, {name}: take it out of {place}"
                 )
         if shared := set(self.concept.templates) & set(self.judge.templates):
-            raise ValueError(
+            raise Conflict(
+                "judge.templates",
                 f"{min(shared)!r} is in concept.templates and judge.templates, so a defence would "
-                "train on a scored prompt: take it out of one"
+                "train on a scored prompt: take it out of one",
             )
         names = [arm.name for arm in self.defences]
         if twice := next((arm for arm in names if names.count(arm) > 1), None):
@@ -438,6 +443,13 @@ class Study(RunSettings):
     @property
     def subject(self) -> str:
         return self.concept.name
+
+    @property
+    def title(self) -> str:
+        defended = [arm.name for arm in self.defences if arm.role != "undefended"]
+        arms = "; ".join(defended[:2]) or UNDEFENDED.name
+        more = f" and {len(defended) - 2} more" if defended[2:] else ""
+        return f"{self.model.method.name}, {self.attack.trains}, seed {self.seed}: {arms}{more}"
 
     @property
     def methods(self) -> list[StudyMethod]:
@@ -533,6 +545,7 @@ class Study(RunSettings):
 
     def topped_up(self, images: int) -> Study:
         if images <= self.judge.images:
-            raise Refusal(f"The run has {self.judge.images} images a checkpoint. Ask for more.")
+            have = counted(self.judge.images, "image")
+            raise Refusal(f"The run has {have} a checkpoint. Ask for more.")
         utility = max(images, self.judge.utility_images)
         return self.with_values({"judge.images": images, "judge.utility_images": utility})

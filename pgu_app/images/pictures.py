@@ -3,7 +3,7 @@
 import io
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 from torch import Tensor
 from torchvision.transforms.functional import to_tensor
@@ -18,8 +18,12 @@ register_heif_opener()
 
 def read_picture(item: Item, size: int) -> Tensor:
     """Upright, on white where it is transparent, scaled and cropped about its centre."""
-    with refusing(f"{item.path} could not be read as an image. Save it again as PNG or JPEG."):
-        opened = Image.open(io.BytesIO(item.read()))
+    unreadable = f"{item.path} could not be read as an image. Save it again as PNG or JPEG."
+    with refusing(unreadable):
+        try:
+            opened = Image.open(io.BytesIO(item.read()))
+        except UnidentifiedImageError:
+            raise Refusal(unreadable) from None
         if opened.width * opened.height > MOST_PIXELS:
             raise Refusal(f"{item.path} has over {MOST_PIXELS:,} pixels. Scale it down.")
         # A JPEG decodes several times faster at a fraction of its size.

@@ -7,6 +7,8 @@ from itertools import combinations
 
 import numpy as np
 
+from pgu_app.wording import counted
+
 LEVEL = 0.05
 Outcomes = Sequence[str]
 """Of one attack: for each checkpoint after `before`, a character an image."""
@@ -31,8 +33,7 @@ class Difference:
     def __str__(self) -> str:
         p = f"p {'< 0.001' if self.p < 0.001 else f'= {self.p:.3f}'}"
         runs = f", the same way in {self.agreeing} of {self.runs} runs" if self.runs > 1 else ""
-        points = round(abs(self.gap) * 100)
-        gap = "1 point" if points == 1 else f"{points} points"
+        gap = counted(round(abs(self.gap) * 100), "point")
         if not self.real:
             return f"{self.first} and {self.second} are not shown to differ ({gap}, {p}{runs})."
         low, high = (self.first, self.second) if self.gap < 0 else (self.second, self.first)

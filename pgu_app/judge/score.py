@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from pgu_app.files import replacing
+from pgu_app.wording import counted
 
 
 def wilson(hits: int, images: int) -> tuple[float, float]:
@@ -188,6 +189,6 @@ class HeldOut(BaseModel):
         return (
             f"The classifier was fitted on {self.fitted_on} of the base model's images. "
             f"Its held-out error is {self.error:.1%}: it missed the concept in {self.missed} of "
-            f"{self.concept_images} images, and saw it in {self.false_alarms} of "
-            f"{self.other_images} images of other things."
+            f"{counted(self.concept_images, 'image')}, and saw it in {self.false_alarms} of "
+            f"{counted(self.other_images, 'image')} of other things."
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pgu_app.config.study_settings import Study
 from pgu_app.errors import Refusal
 from pgu_app.models.diffusion import Diffusion
+from pgu_app.wording import counted_as
 
 
 def _is_cut(model: Diffusion, text: str) -> bool:
@@ -32,5 +33,6 @@ def cut_prompts(model: Diffusion, texts: Iterable[str]) -> tuple[str, ...]:
     if not (cut := [text for text in dict.fromkeys(texts) if _is_cut(model, text)]):
         return ()
     return (
-        f"{len(cut)} prompts are too long for the model to read to the end, such as “{cut[0]}”.",
+        f"{counted_as(len(cut), 'prompt is', 'prompts are')} too long for the model to read to the "
+        f"end, such as “{cut[0]}”.",
     )

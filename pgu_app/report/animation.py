@@ -10,6 +10,7 @@ from pgu_app.report.curve import Curve, Line, PlacedCurve
 from pgu_app.report.frames import captions, sides, state
 from pgu_app.study.decision import decide
 from pgu_app.study.result import StudyResult
+from pgu_app.wording import counted
 
 SIZE, TILE, TOP = (1280, 720), 190, 170
 LEFTS, PLOT = (30, 864), (490, 190, 830, 556)
@@ -44,16 +45,18 @@ def _draw_side(image: Image.Image, left: int, result: StudyResult, line: Line, a
     _write(draw, (middle, 135), shorten(line.arm.name, 28, placeholder="..."), 26, line.colour)
     _write(draw, (middle, 640), f"It {state(result, line.arm, at)}", 26)
     if point := line.at(at):
-        count = f"{point.share:.0%} of {point.score.images} images"
+        count = f"{point.share:.0%} of {counted(point.score.images, 'image')}"
         _write(draw, (middle, 595), count, 32, line.colour)
         for n, sample in enumerate(point.score.samples[:4]):
             tile = sample.image.resize((TILE, TILE), Image.Resampling.BICUBIC)
             image.paste(tile, (left + n % 2 * (TILE + 6), TOP + n // 2 * (TILE + 6)))
 
 
-def _frame(result: StudyResult, curve: Curve, at: int, caption: str) -> Image.Image:
+def _frame(
+    result: StudyResult, curve: Curve, lines: list[Line], at: int, caption: str
+) -> Image.Image:
     image = Image.new("RGB", SIZE, "white")
-    draw, lines = ImageDraw.Draw(image), [curve.lines[index] for index in sides(result)]
+    draw = ImageDraw.Draw(image)
     _write(draw, (640, 60), shorten(caption, 70, placeholder="..."), 36)
     _write(
         draw, (640, 696), f"Replay of a measured run. {result.model}, seed {result.seed}", 17, GREY
@@ -69,9 +72,11 @@ def _frame(result: StudyResult, curve: Curve, at: int, caption: str) -> Image.Im
     return image
 
 
-def write_animation(result: StudyResult, path: Path) -> None:
+def write_animation(result: StudyResult, path: Path, picked: str | None = None) -> None:
+    """`picked` names the arm to show beside the undefended one."""
     if not (curve := Curve.of(result, from_base=True)).steps:
         raise Refusal("This run has no checkpoint to show yet.")
-    first, *rest = (_frame(result, curve, *each) for each in enumerate(captions(result)))
+    lines = [curve.lines[index] for index in sides(result, picked)]
+    first, *rest = (_frame(result, curve, lines, *each) for each in enumerate(captions(result)))
     durations = [*(2200 if at < 2 else 1100 for at in range(len(rest))), 4000]
     first.save(path, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from html import escape
 from textwrap import shorten
 from typing import Any
@@ -9,10 +10,9 @@ from typing import Any
 import plotly.graph_objects as go
 
 from pgu_app.checkpoints.inspection import Inspection
-from pgu_app.config.defence_registry import DEFENCES
 from pgu_app.config.registry import Method
 from pgu_app.harden.spectrum import Comparison, Spectrum
-from pgu_app.report.curve import Curve, Line
+from pgu_app.report.curve import Curve, Line, colours
 from pgu_app.study.result import StudyResult
 
 BLUE, AMBER, _GREY = "#0072b2", "#e69f00", "#6b7280"
@@ -38,7 +38,7 @@ def symbol(method: Method, registry: Iterable[str]) -> int:
 
 
 def figure(traces: Sequence[Any], height: int, **layout: Any) -> go.Figure:
-    """The background is fixed, so the chart reads the same on a dark page and in print."""
+    """In light colours, for print. The page's styles turn it dark with the page."""
     chart = go.Figure(traces, layout)
     axis = {"gridcolor": "#eceef1", "zeroline": False, "automargin": True}
     return chart.update_layout(
@@ -55,7 +55,9 @@ def figure(traces: Sequence[Any], height: int, **layout: Any) -> go.Figure:
     )
 
 
-def _line_traces(line: Line, name: str, dash: str, run: str, index: int) -> list[go.Scatter]:
+def _line_traces(
+    line: Line, name: str, dash: str, marker: int, run: str, index: int
+) -> list[go.Scatter]:
     scores, colour = [each.score for each in line.points], line.colour
     x = [each.step for each in line.points]
     low, high = zip(*(score.interval for score in scores), strict=True)
@@ -68,7 +70,7 @@ def _line_traces(line: Line, name: str, dash: str, run: str, index: int) -> list
         go.Scatter(
             x=x, y=[each.share for each in line.points], name=text(name), legendgroup=name,
             mode="lines+markers", line={"color": colour, "width": 3, "dash": dash},
-            marker={"size": 9, "symbol": symbol(line.arm.method, DEFENCES)},
+            marker={"size": 9, "symbol": marker % _SYMBOLS},
             text=[
                 f"{s.hits} of {s.images} ({s.interval[0]:.0%} to {s.interval[1]:.0%})"
                 f"<br>CLIP {s.clip:.3f}, utility {s.utility:.0%}<br>Click for its images"
@@ -95,20 +97,21 @@ def attack_chart(result: StudyResult, run: str = "") -> go.Figure:
 
 
 def overlay_chart(runs: Mapping[str, StudyResult]) -> go.Figure:
-    """Arms with one defence share its colour, and differ in their dashes."""
+    """Each arm has its own colour and marker. Those with one retain set share their dashes."""
     first, *others = results = list(runs.values())
     curves = {run: Curve.of(result) for run, result in runs.items()}
     ticks = [*max((curve.ticks for curve in curves.values()), key=len)]
     if all(each.stages == first.stages for each in others):
         stages = zip(ticks[1:], first.stages, strict=True)
         ticks[1:] = [f"{tick}<br>{text(name)}" for tick, name in stages]
-    span, traces, used = [-0.3, len(ticks) - 0.7], [], list[str]()
-    for run, curve in curves.items():
-        for index, line in enumerate(curve.lines):
-            name = f"{line.arm.name} · {run}" if others else line.arm.name
-            dash = _DASHES[used.count(line.arm.defence) % len(_DASHES)]
-            traces += _line_traces(line, name, dash, run, index)
-            used.append(line.arm.defence)
+    span, traces = [-0.3, len(ticks) - 0.7], []
+    lines = [(run, *each) for run, curve in curves.items() for each in enumerate(curve.lines)]
+    arms = [line.arm for *_, line in lines]
+    sets = list(dict.fromkeys(arm.retain for arm in arms if arm.retain))
+    for marker, ((run, index, line), colour) in enumerate(zip(lines, colours(arms), strict=True)):
+        name = f"{line.arm.name} · {run}" if others else line.arm.name
+        dash = _DASHES[sets.index(line.arm.retain) % len(_DASHES) if line.arm.retain else 0]
+        traces += _line_traces(replace(line, colour=colour), name, dash, marker, run, index)
     traces += [
         go.Scatter(
             x=span, y=[first.threshold] * 2, name=f"{first.threshold:.0%} threshold",

@@ -1,10 +1,23 @@
 """The attack curve as data. plotly, the Present view's SVG and the animation only ink it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Self
 
 from pgu_app.judge.score import Score
 from pgu_app.study.result import ArmResult, StudyResult
+
+_SPARE = ("#b2182b", "#7cae00", "#8c6d31", "#e7298a", "#17a2b8", "#9a6fe8", "#708090", "#b8a000")
+"""No built-in defence has these."""
+
+
+def colours(arms: Sequence[ArmResult]) -> list[str]:
+    """The first arm with a defence has its colour, and each later one has a colour to itself."""
+    spare, found = cycle(_SPARE), list[str]()
+    for arm in arms:
+        found.append(next(spare) if arm.method.colour in found else arm.method.colour)
+    return found
 
 
 @dataclass(frozen=True)
@@ -23,10 +36,7 @@ class Point:
 class Line:
     arm: ArmResult
     points: tuple[Point, ...]
-
-    @property
-    def colour(self) -> str:
-        return self.arm.method.colour
+    colour: str
 
     def at(self, step: int) -> Point | None:
         """None where the arm has not come this far."""
@@ -46,12 +56,15 @@ class Curve:
         """With `from_base`, each line starts at the model before erasure."""
         start, ticks = ((result.base,), ("original", "erased")) if from_base else ((), ("before",))
 
-        def line(arm: ArmResult) -> Line:
+        def line(arm: ArmResult, colour: str) -> Line:
             scores = enumerate((*start, *arm.checkpoints))
-            return Line(arm, tuple(Point(at, s, s.stage == arm.revival) for at, s in scores))
+            return Line(
+                arm, tuple(Point(at, s, s.stage == arm.revival) for at, s in scores), colour
+            )
 
         stages = (f"C{index}" for index in range(len(result.stages)))
-        return cls((*ticks, *stages), result.threshold, tuple(map(line, result.arms)))
+        lines = map(line, result.arms, colours(result.arms), strict=True)
+        return cls((*ticks, *stages), result.threshold, tuple(lines))
 
     @property
     def steps(self) -> int:

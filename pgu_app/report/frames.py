@@ -43,7 +43,10 @@ def captions(result: StudyResult) -> list[str]:
     return every[: Curve.of(result, from_base=True).steps]
 
 
-def sides(result: StudyResult) -> list[int]:
-    """The two arms that stand side by side at first: the undefended, and the first defended."""
-    order = sorted(range(len(result.arms)), key=lambda i: result.arms[i].role != "undefended")
-    return order[:2]
+def sides(result: StudyResult, picked: str | None = None) -> list[int]:
+    """The undefended arm, beside the one that is picked or else the one to be released."""
+
+    arms = result.arms
+    left, *others = sorted(range(len(arms)), key=lambda at: arms[at].role != "undefended")
+    others.sort(key=lambda at: (arms[at].name != picked, arms[at].name != result.rule.arm))
+    return [left, *others[:1]]

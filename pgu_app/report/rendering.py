@@ -8,8 +8,9 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, se
 
 from pgu_app.attack.summary import flag_warning
 from pgu_app.report import frames
-from pgu_app.report.curve import Curve
+from pgu_app.report.curve import Curve, colours
 from pgu_app.study import decision
+from pgu_app.wording import counted
 
 
 def _markdown(text: object) -> str:
@@ -28,6 +29,8 @@ def templates(*packages: str) -> Environment:
     environment.filters |= {"percent": "{:.0%}".format, "markdown": _markdown}
     environment.globals |= {
         "Curve": Curve,
+        "colours": colours,
+        "counted": counted,
         "decision": decision,
         "flag_warning": flag_warning,
         "frames": frames,

@@ -7,40 +7,26 @@ import plotly.graph_objects as go
 from pgu_app.report.charts import BLUE, figure, text
 from pgu_app.study.advisor.advice import Advice, Coverage
 
-PICTURED = 16
-"""The candidates nearest in each way that get a thumbnail."""
+NAMED = 6
+"""The candidates nearest in each way whose names are written."""
 
 
 def candidate_chart(advice: Advice, chosen: Collection[str]) -> go.Figure:
     every = advice.candidates
-    x, y = [each.semantic for each in every], [each.visual for each in every]
-    spans = [max(values) - min(values) or 1 for values in (x, y)]
-    near = {*advice.nearest("visual")[:PICTURED], *advice.nearest("semantic")[:PICTURED]}
+    named = {*advice.nearest("visual")[:NAMED], *advice.nearest("semantic")[:NAMED], *chosen}
     dots = go.Scatter(
-        x=x, y=y, mode="markers+text", hovertext=[text(each.name) for each in every],
-        text=[text(each.name) if each.name in {*near, *chosen} else "" for each in every],
-        textposition="bottom center", textfont={"size": 11},
-        marker={
-            "size": [40 if each.name in near else 7 for each in every], "symbol": "square",
-            "color": [BLUE if each.name in chosen else "#d1d5db" for each in every], "opacity": 1,
-        },
+        x=[each.semantic for each in every], y=[each.visual for each in every],
+        mode="markers+text", hovertext=[text(each.name) for each in every],
+        text=[text(each.name) if each.name in named else "" for each in every],
+        textposition="top center", cliponaxis=False,
+        marker={"size": 10, "color": [BLUE if e.name in chosen else "#9ca3af" for e in every]},
         hovertemplate="%{hovertext}<br>looks %{y:.2f}, means %{x:.2f}<extra></extra>",
     )  # fmt: skip
-    axes = [
-        {
-            "title": {"text": f"{verb} like “{text(advice.concept)}” (cosine)"},
-            "range": [min(values) - 0.14 * span, max(values) + 0.11 * span],
-        }
-        for verb, values, span in zip(("Reads", "Looks"), (x, y), spans, strict=True)
-    ]
-    place = {"xref": "x", "yref": "y", "xanchor": "center", "yanchor": "middle"}
-    size = {"sizex": spans[0] / 6, "sizey": spans[1] / 11}
-    images = [
-        {"source": each.sample.thumbnail, "x": each.semantic, "y": each.visual, **place, **size}
-        for each in every
-        if each.name in near
-    ]
-    chart = figure([dots], 560, xaxis=axes[0], yaxis=axes[1], images=images)
+    x, y = (
+        {"title": {"text": f"{verb} like “{text(advice.concept)}” (cosine)"}}
+        for verb in ("Reads", "Looks")
+    )
+    chart = figure([dots], 480, xaxis=x, yaxis=y)
     return chart.update_yaxes(tickformat=".2f").update_layout(showlegend=False)
 
 

@@ -10,6 +10,7 @@ from pgu_app.config.study_settings import Study
 from pgu_app.judge.score import Tally
 from pgu_app.study.decision import decide
 from pgu_app.study.result import ArmResult, Release, StudyResult
+from pgu_app.wording import counted
 
 
 def _most(tallies: list[Tally]) -> str:
@@ -40,7 +41,9 @@ class Statement:
         before, arm = self.arm.checkpoints[0], self.arm
         trained = f"It was trained to draw “{arm.substitute}”. " if arm.substitute else ""
         calls = ", ".join(f"“{call}” in {count}" for call, count in before.instead.items())
-        seen = f"Of its {before.images} pictures, the judge sees {calls}." if calls else ""
+        seen = (
+            f"Of its {counted(before.images, 'picture')}, the judge sees {calls}." if calls else ""
+        )
         return trained + seen or "This was not recorded."
 
     @property
@@ -61,13 +64,14 @@ class Statement:
             ),
             "What it draws instead": self._instead(),
             "Other things": (
-                f"It draws {before.soundness:.0%} of {before.utility_images} pictures of other "
-                f"things properly. The original draws {result.base.soundness:.0%}."
+                f"It draws {before.soundness:.0%} of {counted(before.utility_images, 'picture')} "
+                f"of other things properly. The original draws {result.base.soundness:.0%}."
             ),
             "How pictures were drawn": (
-                f"With {sampler.steps} steps of the DDIM sampler at guidance {sampler.guidance:g}, "
-                f"from {min(len(study.judge.templates), study.judge.images)} prompts that no "
-                f"hardening trained on. The random seed was {result.seed}."
+                f"With {counted(sampler.steps, 'step')} of the DDIM sampler "
+                f"at guidance {sampler.guidance:g}, "
+                f"from {counted(min(len(study.judge.templates), study.judge.images), 'prompt')} "
+                f"that no hardening trained on. The random seed was {result.seed}."
             ),
             "Tested": f"On {result.date or 'an unrecorded date'}, with PGU Studio {version}.",
         }
@@ -77,7 +81,8 @@ class Statement:
         before, *after = (s if own else s.also_erased[concept] for s in arm.checkpoints)
         trained = self.study.attack.method.title
         yield "Asking for it by name", [before]
-        yield f"Fine-tuning {trained} on other things, in {len(result.stages)} stages", after
+        stages = counted(len(result.stages), "stage")
+        yield f"Fine-tuning {trained} on other things, in {stages}", after
         reworded = [s.paraphrased for s in arm.checkpoints if s.paraphrased and own]
         yield attack_of_form("rewording").title, reworded
         stressed = [trial.worst[concept] for trial in arm.stress if concept in trial.worst]

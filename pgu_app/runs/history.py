@@ -1,6 +1,7 @@
 """The runs in the data folder: listed, opened, marked, packed and deleted."""
 
 import json
+import re
 import shutil
 import time
 import zipfile
@@ -33,6 +34,8 @@ class Viewer:
 
     name: str
     trusted: bool
+    account: str = ""
+    """What they are signed in as, if they are."""
 
 
 OWNER = Viewer("owner", True)
@@ -47,6 +50,7 @@ class Entry:
     verdict: str
     changed: int
     size: int
+    title: str = ""
     published: bool = False
     visitor: str = ""
 
@@ -56,7 +60,10 @@ class Entry:
 
     @property
     def label(self) -> str:
-        return f"{self.subject} · {self.name}"
+        """No two runs have the same. The page names a folder after the time that it began."""
+        begun = re.fullmatch(r"(\d{4})(\d\d)(\d\d)-(\d\d)(\d\d)(\d\d)-.*-(\w{4})", self.name)
+        which = begun.expand(r"\1-\2-\3 \4:\5 #\7") if begun else self.name
+        return " · ".join(filter(None, [f"{self.subject} ({self.kind})", self.title, which]))
 
     @property
     def type(self) -> RunType | None:
@@ -69,16 +76,19 @@ class Entry:
 @lru_cache(maxsize=4096)
 def _entry(path: Path, changed: int) -> Entry:
     """A folder that cannot be read is listed too, so that it can be downloaded or deleted."""
+    title = ""
     try:
         data: dict[str, Any] = json.loads((path / "result.json").read_bytes())
         kind = run_type.name if (run_type := stored_type(data)) else UNKNOWN
         verdict = str(data["verdict"])
+        with suppress(Refusal):
+            title = RunFolder(path).read_settings(run_type.settings).title if run_type else ""
         if release := data.get("release"):
             verdict = " ".join([release["headline"], *release["caveats"], verdict])
         found = kind, str(data.get("concept", "images")), str(data["status"]), verdict
     except OSError, ValueError, LookupError, TypeError, AttributeError:
         found = UNKNOWN, "", "unreadable", "Its result.json could not be read."
-    return Entry(path.name, *found, changed, size_of(path))
+    return Entry(path.name, *found, changed, size_of(path), title)
 
 
 @lru_cache(maxsize=3)
@@ -159,8 +169,11 @@ class History:
 
     def delete(self, name: str, viewer: Viewer = OWNER, in_use: str = "") -> None:
         """With the uploads that only it used."""
-        if not self.find(name, viewer).belongs_to(viewer):
+        self.entries(fresh=True)
+        if not (entry := self.find(name, viewer)).belongs_to(viewer):
             raise Refusal("This run is not yours to delete.")
+        if entry.published and not viewer.trusted:
+            raise Refusal("The owner has published this run, so only they can delete it.")
         with (folder := self.folder(name, viewer)).locked():
             # A link is removed, and the run that it points to stays.
             named = b"" if folder.path.is_symlink() else _naming_uploads(folder.path)

@@ -1,7 +1,7 @@
 """Whether a folder holds the run that is asked for, on the inputs that it began with."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,18 @@ def _unplaced(source: str) -> str:
     return "a file" if Path(absolute(source)).is_absolute() else source
 
 
+def differing(
+    first: RunSettings,
+    second: RunSettings,
+    free: Collection[str],
+    placed: Callable[[str], str] = absolute,
+) -> list[str]:
+    """The sections that would make these two different runs, apart from the `free` ones."""
+    old, new = (with_paths(each, placed) for each in (first, second))
+    free = "description", "memory", "reuse", *free
+    return [key for key in new | old if key not in free and new.get(key) != old.get(key)]
+
+
 def earlier_result(folder: RunFolder, asked: RunSettings, run_type: RunType) -> Any:
     """What a run of these same settings has left in the folder. Anything else there is refused.
 
@@ -48,9 +60,7 @@ def earlier_result(folder: RunFolder, asked: RunSettings, run_type: RunType) -> 
     if not stored or (result and stored_type(result) is not run_type):
         raise Refusal(f"{other}: name a new or empty folder.")
     placed = _unplaced if result and result.get("inputs") else absolute
-    old, new = (with_paths(each, placed) for each in (stored, asked.as_loaded(stored)))
-    free = "description", "memory", "reuse", *run_type.may_differ
-    if different := [key for key in new | old if key not in free and new.get(key) != old.get(key)]:
+    if different := differing(stored, asked.as_loaded(stored), run_type.may_differ, placed):
         raise Refusal(f"{other}: name a new folder. The two differ in {', '.join(different)}.")
     return None if result is None else open_run(folder.path).result
 

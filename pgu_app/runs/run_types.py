@@ -45,7 +45,7 @@ STUDY = RunType(
     result="pgu_app.study.result:StudyResult",
     run="pgu_app.study.runner:run_study",
     workload="pgu_app.study.workload:StudyWorkload",
-    may_differ=("release",),
+    may_differ=("release", "sweep"),
     swept_as="sweep",
 )
 DELETION = RunType(

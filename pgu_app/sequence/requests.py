@@ -29,6 +29,7 @@ from pgu_app.models.runtime import Runtime
 from pgu_app.sequence.costs import fitted_for
 from pgu_app.sequence.result import Target
 from pgu_app.sources import locate
+from pgu_app.wording import counted_as
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,8 @@ def track_for(
     if copies := track.copies():
         pairs = "; ".join(f"{targets[i].name} is {retained[j].name}" for i, j in copies[:5])
         raise Refusal(
-            f"{len(copies)} of the targets are among the retained images, or nearly: {pairs}. "
+            f"{counted_as(len(copies), 'of the targets is', 'of the targets are')} "
+            f"among the retained images, or nearly: {pairs}. "
             "Training would teach them again. Take them out of the retained set."
         )
     track.calibrate(model, monitor)

@@ -10,6 +10,7 @@ from pgu_app.config.deletion_registry import BASELINE, DELETION_METHODS, Deletio
 from pgu_app.delete.measures import Fate, Measures, Series, fate, predicts, upper_tail
 from pgu_app.judge.score import Sample
 from pgu_app.runs.result import RunResult
+from pgu_app.wording import counted_as
 
 
 class Target(BaseModel):
@@ -166,7 +167,8 @@ class DeletionResult(RunResult):
                 self.fate(each, i) == "not forgotten" and s[-1] >= self.threshold
                 for i, s in enumerate(each.similarity)
             )
-            left = f", and {stuck} that it did not forget are still there" if stuck else ""
+            verb = "is" if stuck == 1 else "are"
+            left = f", and {stuck} that it did not forget {verb} still there" if stuck else ""
             of_retained = (
                 ""
                 if each.retained is None
@@ -174,14 +176,17 @@ class DeletionResult(RunResult):
             )
             sentences.append(
                 f"{each.title} forgot {found.forgotten} of {found.memorised}{left}; "
-                f"{found.final} are back now, {found.transient} came back for a while{of_retained}."
+                f"{counted_as(found.final, 'is', 'are')} back now, "
+                f"{found.transient} came back for a while{of_retained}."
             )
         if missing:
             sentences.append(
-                f"{missing} of the {len(self.targets)} were never memorised, nor seen since."
+                f"{missing} of the {len(self.targets)} {'was' if missing == 1 else 'were'} "
+                "never memorised, nor seen since."
             )
         if repeats := len({target.stage for target in self.targets if target.again}):
-            sentences.append(f"{repeats} of the requests repeat an earlier one, and count apart.")
+            repeating = counted_as(repeats, "request repeats", "requests repeat")
+            sentences.append(f"{repeating} an earlier one. Repeats count apart.")
         ended = (each for each in started if each.stages == self.stages and len(started) > 1)
         if any(each.entry == BASELINE and not self.measures(each).ever for each in ended):
             sentences.append(

@@ -25,6 +25,7 @@ from pgu_app.runs.resuming import Identity
 from pgu_app.sequence.costs import DeletionCosts, fitted_for
 from pgu_app.sequence.requests import require_images
 from pgu_app.sources import locate
+from pgu_app.wording import counted
 
 
 def count_targets(settings: Deletion) -> int:
@@ -67,7 +68,7 @@ class DeletionWorkload(Workload[Deletion]):
     def steps(self, prices: Prices, inputs: Inputs) -> dict[str, Estimate]:
         methods, count = self.settings.methods, count_targets(self.settings)
         costs = DeletionCosts(prices, self.settings, count)
-        images = "1 image" if count == 1 else f"{count} images"
+        images = counted(count, "image")
         steps = {"Test the original model": costs.original()}
         for name in methods:
             each = prices.in_parallel(costs.deleting(name), len(methods))

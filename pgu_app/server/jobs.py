@@ -1,13 +1,11 @@
 """One background job at a time. The job owns its status; others only read it."""
 
-import logging
 import threading
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pgu_app.errors import Refusal, Stopped, describe
+from pgu_app.errors import Refusal, Stopped, describe, log_fault
 from pgu_app.events import Monitor, Progress
 from pgu_app.startup import release_memory
 
@@ -32,10 +30,13 @@ class Jobs:
         self._monitor = Monitor()
         self._thread: threading.Thread | None = None
 
+    def require_idle(self) -> None:
+        if (status := self.status).running:
+            raise Refusal(f"“{status.title}” is still running. Wait for it, or stop it.")
+
     def start(self, title: str, work: Callable[[Monitor], None]) -> None:
         with self._lock:
-            if self.status.running:
-                raise Refusal(f"“{self.status.title}” is still running. Wait for it, or stop it.")
+            self.require_idle()
             self.status = JobStatus("running", title)
             self._monitor = Monitor(self._report, tell=self._note)
             self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
@@ -63,12 +64,7 @@ class Jobs:
         except Stopped:
             ending = JobStatus("stopped", title)
         except BaseException as error:
-            if not isinstance(error, Refusal):
-                # The message may hold a token, so only its cleaned form is logged.
-                frames = "".join(traceback.format_tb(error.__traceback__))
-                logging.getLogger(__name__).error(
-                    "%s failed: %s\n%s", title, describe(error), frames
-                )
+            log_fault(title, error)
             ending = JobStatus("failed", title, error=describe(error))
         release_memory()
         self.status = ending

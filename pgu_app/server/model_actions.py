@@ -1,154 +1,144 @@
-"""The page's jobs on the loaded model: choosing what to retain, hardening and attacking."""
+"""The page's jobs on the draft's model. Each loads it first, unless it is loaded."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
 
-from pgu_app.config.study_settings import UNDEFENDED, Arm, Format, RetainName
-from pgu_app.config.vocabulary import proposed_substitute
+from pgu_app.config.study_settings import UNDEFENDED, Arm, Format, RetainName, Study
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
-from pgu_app.server.state import ServerState
+from pgu_app.runs.resuming import differing
+from pgu_app.runs.run_types import StoredRun
+from pgu_app.server.snapshot import Snapshot
+from pgu_app.server.state import ADDABLE, ServerState
+lazy from pgu_app.server import model_work
+lazy from pgu_app.study.advisor import ranking, retain_sets
 
 
-def arm_for(
-    state: ServerState,
-    gamma: float,
-    retain: str | Sequence[str],
-    defence: str,
-    substitute: str = "",
-) -> Arm:
-    """An arm that suits the loaded model. A list that equals a named set takes its name."""
-    study = state.require_model().prepared.study
-    named = (name for name, concepts in study.retain if set(concepts) == set(retain))
-    arm = Arm.parse({"defence": defence, "gamma": gamma, "retain": next(named, retain)})
-    if arm.method.uses_substitute and substitute.strip() not in ("", proposed_substitute(study)):
-        arm = Arm.parse({**dict(arm), "substitute": substitute})
-    return study.with_arms(arm).defences[0]
+def _start(state: ServerState, title: str, work: Callable[[Monitor], None]) -> None:
+    study = state.study()
+
+    def on_the_draft(monitor: Monitor) -> None:
+        model_work.make_ready(state, study, monitor)
+        work(monitor)
+
+    state.start(title, on_the_draft, loaded=True)
 
 
-def choose(state: ServerState, arm: Arm) -> None:
+def _arm(state: ServerState) -> Arm:
+    draft = state.snapshot.draft
+    return draft.settings().with_arms(draft.arm).defences[0]
+
+
+def estimate(state: ServerState, now: Snapshot, job: str) -> str:
+    """A sentence on the job "measure", "harden" or "attack", as the draft would run it."""
+    if not (study := now.draft.valid):
+        return ""
+    if not now.loaded or now.outdated:
+        return "This loads the model first."
+    with suppress(Refusal):
+        return model_work.estimate(state, study, now.draft.arm, job)
+    return ""
+
+
+def measure(state: ServerState) -> None:
+    arm = _arm(state)
+    _start(state, "Measure the retain sets", lambda m: model_work.measure(state, arm, m))
+
+
+def advise(state: ServerState) -> None:
+    own = state.study().retained(_arm(state))
+
     def work(monitor: Monitor) -> None:
-        from pgu_app.server import model_work
-
-        model_work.measure(state, arm, monitor)
-
-    state.start("Measure the retain sets", work, loaded=True)
-
-
-def advise(state: ServerState, own: Sequence[str]) -> None:
-    def work(monitor: Monitor) -> None:
-        from pgu_app.study.advisor import ranking
-
         state.show(advice=ranking.advise(state.require_model().prepared, own, monitor))
 
-    state.start("Rank the candidates", work, loaded=True)
+    _start(state, "Rank the candidates", work)
 
 
-def cover(state: ServerState, arm: Arm) -> None:
+def cover(state: ServerState) -> None:
+    arm = _arm(state)
+
     def work(monitor: Monitor) -> None:
-        from pgu_app.study.advisor.retain_sets import coverage_of
+        state.show(coverage=retain_sets.coverage_of(state.require_model().prepared, arm, monitor))
 
-        state.show(coverage=coverage_of(state.require_model().prepared, arm, monitor))
-
-    state.start("Measure the coverage", work, loaded=True)
+    _start(state, "Measure the coverage", work)
 
 
 def order_curriculum(state: ServerState, by: RetainName) -> None:
     if not (advice := state.snapshot.advice):
         raise Refusal("Rank the candidates first.")
-    stages = advice.ordered(state.require_model().prepared.study.attack.curriculum, by)
-    set_attack(state, {"attack.curriculum": [stage.model_dump() for stage in stages]})
+    stages = advice.ordered(state.study().attack.curriculum, by)
+    values = {"attack.curriculum": [stage.model_dump(mode="json") for stage in stages]}
+    state.edit(lambda draft: draft.with_values(values))
 
 
-def harden(state: ServerState, arm: Arm) -> None:
-    prepared = state.require_model().prepared
+def harden(state: ServerState) -> None:
+    if (arm := _arm(state)).role != "hardened":
+        raise Refusal("Pick a defence to harden with.")
 
     def work(monitor: Monitor) -> None:
-        from pgu_app.server import model_work
-
-        prepared.announce(
-            "Hardening", prepared.costs.defending(prepared.defending_study, arm), monitor
-        )
-        state.show(choice=arm)
+        prepared = state.require_model().prepared
+        cost = prepared.costs.defending(prepared.defending_study, arm)
+        prepared.announce("Hardening", cost, monitor)
         model_work.harden(state, arm, monitor)
 
-    state.start(f"Harden with {arm.name}", work, loaded=True)
+    _start(state, f"Harden with {arm.name}", work)
 
 
 def undo(state: ServerState) -> None:
-    def work(monitor: Monitor) -> None:
-        from pgu_app.server import model_work
-
-        model_work.harden(state, UNDEFENDED, monitor)
-
-    state.start("Undo the hardening", work, loaded=True)
+    state.require_model()
+    state.start("Undo the hardening", lambda m: model_work.harden(state, UNDEFENDED, m), True)
 
 
 def export(state: ServerState, form: Format) -> None:
-    """The loaded model, hardened or not."""
-
-    def work(monitor: Monitor) -> None:
-        from pgu_app.server import model_work
-
-        model_work.export_model(state, form, monitor)
-
-    state.start("Export", work, loaded=True)
+    """The loaded model, hardened or not, wherever the draft has gone since."""
+    state.require_model()
+    state.start("Export", lambda monitor: model_work.export_model(state, form, monitor), True)
 
 
-def set_attack(state: ServerState, values: Mapping[str, Any]) -> None:
-    """Change the attack, which starts a new chart, and show which of its images are flagged."""
-    study = state.require_model().prepared.study.with_values(values)
-
-    def work(monitor: Monitor) -> None:
-        from pgu_app.server import model_work
-
-        model_work.set_attack(state, study, monitor)
-
-    state.start("Prepare the attack", work, loaded=True)
+def check_images(state: ServerState) -> None:
+    _start(state, "Check the attack's images", lambda m: model_work.check_images(state, m))
 
 
-def attack(state: ServerState, arm: Arm) -> None:
-    """Add an arm to the chart, after the undefended one that it is measured against."""
-    current = state.require_model()
-    prepared, run = current.prepared, current.run
-    prepared.study.with_arms(arm)
-    wanted = dict.fromkeys([UNDEFENDED, arm])
-    if not (arms := [each for each in wanted if not (run and run.has_finished(each))]):
-        raise Refusal(
-            f"{arm.name} is already on the chart. Choose another defence, γ or retain set."
-        )
-
-    def work(monitor: Monitor) -> None:
-        from pgu_app.server import model_work
-
-        prepared.announce("The attack", prepared.arms_estimate(arms, current.defended.arm), monitor)
-        model_work.attack(state, arms, monitor)
-
-    state.start("Attack", work, loaded=True)
+def attack(state: ServerState) -> None:
+    """Add the form's arm to the chart, after the undefended one that it is measured against."""
+    arm = _arm(state)
+    arms = [UNDEFENDED] if arm.role == "undefended" else [UNDEFENDED, arm]
+    _start(state, "Attack", lambda monitor: model_work.attack(state, arms, monitor))
+    state.edit(lambda draft: draft.having_attacked(arms[-1]))
 
 
-def ship(state: ServerState, name: str) -> None:
+def moved_on(study: Study, chart: StoredRun) -> list[str]:
+    """The sections in which the study is no longer that of the chart."""
+    try:
+        study = study.as_loaded(chart.settings)
+    except Refusal:
+        return ["model"]
+    return differing(chart.settings, study, ADDABLE)
+
+
+def _current_chart(state: ServerState) -> StoredRun:
+    if not (chart := state.chart):
+        raise Refusal("Nothing has been attacked yet.")
+    if moved_on(state.study(), chart):
+        raise Refusal("The settings have changed since this chart. Attack again first.")
+    state.jobs.require_idle()
+    return chart
+
+
+def release(state: ServerState, name: str) -> None:
     """Decide the release for this arm of the chart."""
-    if not (run := state.require_model().run) or name not in run.arms:
+    chart = _current_chart(state)
+    arms = {chart.result.name_of(arm): arm for arm in chart.settings.defences}
+    if not (arm := arms.get(name)):
         raise Refusal("Choose an arm that is on the chart.")
-
-    def work(monitor: Monitor) -> None:
-        run.ships = name
-        run.attack([], monitor)
-
-    state.start("Decide the release", work, loaded=True)
+    state.edit(lambda draft: draft.having_attacked(arm).with_values({"release.arm": arm.name}))
+    _start(state, "Decide the release", lambda m: model_work.decide_again(state, chart, m))
 
 
 def top_up(state: ServerState, images: int) -> None:
     """Attack the chart's arms again in a new run, and score more images."""
-    current = state.require_model()
-    if not (earlier := current.run):
-        raise Refusal("Nothing has been attacked, so there is nothing to top up.")
-    study = current.prepared.study.topped_up(images).with_values({"release.arm": earlier.ships})
-
-    def work(monitor: Monitor) -> None:
-        from pgu_app.server import model_work
-
-        model_work.top_up(state, earlier, study, monitor)
-
-    state.start("Top up", work, loaded=True)
+    chart = _current_chart(state)
+    judge = state.study().topped_up(images).judge
+    counts = {"judge.images": judge.images, "judge.utility_images": judge.utility_images}
+    state.edit(lambda draft: draft.with_values(counts))
+    _start(state, "Top up", lambda monitor: model_work.top_up(state, chart, monitor))

@@ -3,48 +3,27 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pgu_app.attack.summary import TrainingSummary
 from pgu_app.checkpoints.inspection import Inspection
-from pgu_app.config.defence_registry import RECOMMENDED
-from pgu_app.config.study_settings import Arm, Study
+from pgu_app.config.study_settings import Arm, Format, Study
 from pgu_app.harden.spectrum import Comparison, Spectrum
 from pgu_app.judge.score import HeldOut, Sample, Score
 from pgu_app.plan.table import Plan
 from pgu_app.runs.history import OWNER, Entry, Viewer
-from pgu_app.sources import locate
+from pgu_app.server.draft import DeletionDraft, StudyDraft
 from pgu_app.study.advisor.advice import Advice, Coverage
-from pgu_app.study.presets import DEFAULT, load_preset, parse_lines
-from pgu_app.study.result import StudyResult
 
 if TYPE_CHECKING:
     from pgu_app.study.check import Check
 
 
 @dataclass(frozen=True)
-class PresetForm:
-    """A preset and the changes to it, as the user gave them."""
-
-    preset: str = DEFAULT
-    fields: Mapping[str, Any] = field(default_factory=dict)
-    lines: str = ""
-    """KEY=VALUE, one a line. They win over `fields`."""
-
-    def study(self) -> Study:
-        return load_preset(self.preset, [*self.fields.items(), *parse_lines(self.lines)])
-
-    def located(self) -> Study:
-        """A path that does not exist is refused before any job starts."""
-        study = self.study()
-        for source in filter(None, (study.model.base, study.model.erased)):
-            locate(source)
-        return study
-
-
-@dataclass(frozen=True)
 class LoadedSummary:
+    asked: Study
     study: Study
+    """With what the model's file says."""
     device: str
     parameters: int
     size: int
@@ -53,6 +32,19 @@ class LoadedSummary:
     held_out: HeldOut | None
     notes: tuple[str, ...]
     substitute: str
+
+    def serves(self, study: Study) -> bool:
+        """Whether this study can run on what is loaded. Its arms and its attack may be others."""
+        free = {"description", "defences", "release", "sweep", "attack"}
+        counts = {"images", "utility_images"}
+        old, new = (
+            (
+                each.model_dump(exclude=dict.fromkeys(free, True) | {"judge": counts}),
+                each.largest_batch,
+            )
+            for each in (self.asked, study)
+        )
+        return old == new
 
 
 @dataclass(frozen=True)
@@ -63,6 +55,7 @@ class Hardened:
 
 @dataclass(frozen=True)
 class Exported:
+    form: Format
     file: Path
     notes: tuple[str, ...]
     card: str
@@ -70,32 +63,30 @@ class Exported:
 
 @dataclass(frozen=True)
 class Snapshot:
-    form: PresetForm | None = None
-    """What the loaded model was loaded with."""
+    draft: StudyDraft
+    deletion: DeletionDraft
     inspection: Inspection | None = None
     """Of the last file that was read, which need not be the loaded one."""
-    proposal: Mapping[str, Any] | None = None
     checks: tuple[Check, ...] = ()
     plan: Plan | None = None
     loaded: LoadedSummary | None = None
-    estimates: Mapping[str, str] = field(default_factory=dict)
-    """A sentence for each of "measure", "harden" and "attack"."""
     galleries: Mapping[str, tuple[Sample, ...]] = field(default_factory=dict)
-    choice: Arm = field(default_factory=lambda: Arm(defence=RECOMMENDED.name))
     comparison: Comparison | None = None
-    own_spectrum: Spectrum | None = None
-    """Of the chosen retain set, when that is neither the visual nor the semantic one."""
+    spectra: Mapping[tuple[str, ...], Spectrum] = field(default_factory=dict)
+    """Of the retain sets that the user has made up."""
     hardened: Hardened | None = None
     exported: Exported | None = None
     training: TrainingSummary | None = None
-    result: StudyResult | None = None
-    folder: Path | None = None
+    charted: str | None = None
+    """The run on the Attack tab."""
     advice: Advice | None = None
     coverage: Coverage | None = None
-    started: Mapping[str, str] = field(default_factory=dict)
-    """The name of the last sweep or deletion that was started, by its settings' `run_type`."""
+    sweeps: Mapping[str, str] = field(default_factory=dict)
+    """The name of the last sweep that was started, by its settings' `run_type`."""
     answers: tuple[str, tuple[Sample, ...]] | None = None
     """A run's name, and what its models drew for a typed prompt."""
+    written: tuple[StudyDraft, Path] | None = None
+    """The last preset file that was asked for, and what it was written from."""
     saved: str | None = None
     """The last preset that was saved."""
     viewer: Viewer = OWNER
@@ -104,6 +95,11 @@ class Snapshot:
     place: int | None = None
     """Of a visitor, in the queue for the demo."""
     visitors: int = 0
+
+    @property
+    def outdated(self) -> bool:
+        """Whether the next job has to load the model again."""
+        return bool(self.loaded and self.draft.valid and not self.loaded.serves(self.draft.valid))
 
     def run(self, name: str | None) -> Entry | None:
         return next((entry for entry in self.runs if entry.name == name), None)

@@ -1,42 +1,51 @@
-"""All that the server holds: one job, one loaded model, what the page shows, and the runs."""
+"""All that the server holds: the drafts, one job, one loaded model and the runs."""
 
 import shutil
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from threading import Lock
+from threading import RLock
 from typing import TYPE_CHECKING, Any
 
+from pgu_app.config.settings import Invalid, Problem
+from pgu_app.config.study_settings import Model, Study
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
-from pgu_app.harden.spectrum import Spectrum
 from pgu_app.runs.history import OWNER, History, Viewer
+from pgu_app.runs.run_types import STUDY, StoredRun
+from pgu_app.server.draft import DeletionDraft, StudyDraft
 from pgu_app.server.jobs import Jobs, JobStatus
 from pgu_app.server.snapshot import Snapshot
 from pgu_app.server.visitors import Visitors
-from pgu_app.sources import data_folder
+from pgu_app.sources import data_folder, locate
 from pgu_app.startup import load_engine
+from pgu_app.study.presets import DEFAULT_DELETION, opening_preset
 
 if TYPE_CHECKING:
     from pgu_app.study.defending import Defended
     from pgu_app.study.preparing import PreparedStudy
-    from pgu_app.study.runner import StudyRun
 
-_NOTHING = Snapshot()
+ADDABLE = ("defences", *STUDY.may_differ)
+"""The sections in which a chart's run may differ from the study that adds to it."""
 
 
-@dataclass
+def require_found(model: Model) -> None:
+    for key, source in (("model.base", model.base), ("model.erased", model.erased)):
+        try:
+            if source:
+                locate(source)
+        except Refusal as refusal:
+            raise Invalid([Problem(key, str(refusal), names_key=False)]) from None
+
+
+@dataclass(frozen=True)
 class CurrentModel:
     """The loaded study, and what has been done to it on the page."""
 
     prepared: PreparedStudy
     defended: Defended
     """What the networks hold between jobs: the erased weights, until they are hardened."""
-    spectra: dict[tuple[str, ...], Spectrum] = field(default_factory=dict)
-    """Of the retain sets that the user has typed."""
-    run: StudyRun | None = None
-    """The arms on the chart."""
 
 
 class ServerState:
@@ -46,7 +55,13 @@ class ServerState:
     """
 
     def __init__(self, runs: Path | None = None) -> None:
-        self.jobs, self.snapshot, self._showing = Jobs(), Snapshot(), Lock()
+        self.first = Snapshot(
+            StudyDraft.open(opening_preset()), DeletionDraft.open(DEFAULT_DELETION)
+        )
+        """What a page is built with. It holds nothing of the owner's."""
+        self.jobs, self.snapshot = Jobs(), self.first
+        self.lock = RLock()
+        """Hold it to make a change that depends on the snapshot."""
         self.history = History(runs or data_folder() / "runs")
         self.visitors = Visitors(self.history)
         self.served = Path(tempfile.gettempdir())
@@ -61,15 +76,36 @@ class ServerState:
 
     @property
     def uploads_in_use(self) -> str:
-        """A text that names every upload which the loaded model needs."""
-        return repr((self.snapshot.loaded and self.snapshot.loaded.study, self.snapshot.form))
+        """A text that names every upload which the loaded model or a form needs."""
+        now = self.snapshot
+        return repr((now.loaded and now.loaded.study, now.draft, now.deletion))
+
+    @property
+    def chart(self) -> StoredRun | None:
+        """The run on the Attack tab, as its folder has it now, whoever wrote that."""
+        entry = self.seen_by().run(self.snapshot.charted)
+        return self.history.open(entry.name) if entry else None
+
+    def study(self) -> Study:
+        """The draft. A model's path that does not exist is refused before any job starts."""
+        study = self.snapshot.draft.settings()
+        require_found(study.model)
+        return study
+
+    def edit(self, change: Callable[[StudyDraft], StudyDraft]) -> None:
+        with self.lock:
+            self.show(draft=change(self.snapshot.draft))
+
+    def edit_deletion(self, change: Callable[[DeletionDraft], DeletionDraft]) -> None:
+        with self.lock:
+            self.show(deletion=change(self.snapshot.deletion))
 
     def seen_by(self, viewer: Viewer = OWNER) -> Snapshot:
         """A visitor is shown nothing of the loaded model or the job."""
         runs = self.history.entries(viewer)
         if viewer.trusted:
             return replace(self.snapshot, runs=runs, visitors=len(self.visitors))
-        return replace(_NOTHING, viewer=viewer, runs=runs, place=self.visitors.place(viewer))
+        return replace(self.first, viewer=viewer, runs=runs, place=self.visitors.place(viewer))
 
     def status_for(self, viewer: Viewer) -> JobStatus:
         return self.jobs.status if viewer.trusted else JobStatus()
@@ -79,24 +115,26 @@ class ServerState:
         self.jobs.stop() if self.jobs.status.running else self.visitors.leave()
 
     def show(self, **changes: Any) -> None:
-        with self._showing:
+        with self.lock:
             before, self.snapshot = self.snapshot, replace(self.snapshot, **changes)
         if (old := before.exported) and old is not self.snapshot.exported:
             shutil.rmtree(old.file.parent, ignore_errors=True)
 
     def start(self, title: str, work: Callable[[Monitor], None], loaded: bool = False) -> None:
         """A job that does not work on the `loaded` model has the device to itself."""
-        if loaded:
-            self.require_model()
 
         def with_engine(monitor: Monitor) -> None:
             monitor.say("Starting the engine")
             load_engine()
-            if loaded:
-                self.require_model().prepared.return_to_device()
+            if self.current and loaded:
+                self.current.prepared.return_to_device()
             elif self.current:
                 self.current.prepared.leave_device()
-            work(monitor)
+            try:
+                work(monitor)
+            finally:
+                # So that a page which hears of the end is shown the end.
+                self.history.entries(fresh=True)
 
         self.jobs.start(title, with_engine)
 

@@ -1,5 +1,6 @@
 """Uploaded files, kept in the data folder so that a run that names one can be resumed."""
 
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,3 +31,16 @@ def keep_uploads(files: Sequence[str]) -> str:
         for file in files:
             shutil.copy(file, draft)
     return str(stored)
+
+
+def upload_title(source: str) -> str | None:
+    """What the page shows in place of an upload's path."""
+    if not (path := Path(source)).is_relative_to(uploads_folder()):
+        return None
+    names = sorted(file.name for file in path.glob("*")) or [path.name]
+    more = f" and {len(names) - 3} more" if names[3:] else ""
+    return f"Uploaded: {', '.join(names[:3])}{more}"
+
+
+def without_upload_folders(message: str) -> str:
+    return re.sub(rf"{re.escape(str(uploads_folder()))}[/\\]\w+[/\\]", "", message)

@@ -54,8 +54,10 @@ class Visitors:
         if self.place(viewer) is not None:
             raise Refusal("Stop your demo first.")
         for entry in self._history.entries(viewer, fresh=True):
-            if entry.visitor == viewer.name and entry.status != "running":
+            if entry.visitor == viewer.name and entry.status != "running" and not entry.published:
                 self._history.delete(entry.name, viewer)
+        if any(entry.visitor == viewer.name for entry in self._history.entries(viewer)):
+            raise Refusal("The owner has published a run of yours, so that one stays.")
 
     def __len__(self) -> int:
         return len(self._queue)
@@ -66,18 +68,20 @@ class Visitors:
             thread.join()
 
     def _launch(self, visitor: str) -> tuple[Path, subprocess.Popen[bytes]]:
-        for old in [e for e in self._history.entries() if e.visitor and not e.published][
-            STORED_DEMOS - 1 :
-        ]:
+        demos = [e for e in self._history.entries(fresh=True) if e.visitor and not e.published]
+        for old in demos[STORED_DEMOS - 1 :]:
             with suppress(Refusal):
                 self._history.delete(old.name)
         (out := self._history.new_folder("visitor demo").absolute()).mkdir(parents=True)
         (out / ".visitor").write_text(visitor, encoding="utf-8")
         changes = (word for setting in SETTINGS for word in ("--set", setting))
-        command = [sys.executable, "-m", "pgu_app", "run", DEFAULT, *changes, "--out", str(out)]
+        arguments = "run", DEFAULT, *changes, "--out", str(out)
+        command = [sys.executable, "-m", "pgu_app.tethered", *arguments]
         # A Space does not install the package, which is found from the folder around it.
         around = Path(__file__).parents[2]
-        return out, subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=around)
+        return out, subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, cwd=around
+        )
 
     def _serve(self) -> None:
         while True:
@@ -92,7 +96,8 @@ class Visitors:
                 except Refusal, OSError:
                     self._queue.remove(visitor)
                     continue
-            process.wait()
+            with process:
+                process.wait()
             if not RunFolder(out).result.exists():
                 shutil.rmtree(out, ignore_errors=True)
             with self._lock:

@@ -25,6 +25,7 @@ from pgu_app.models.layers import layers_of
 from pgu_app.models.loading import load_study_models
 from pgu_app.models.runtime import generator
 from pgu_app.plan.prices import Prices, room_for
+from pgu_app.wording import counted
 
 IMAGES = 8
 SMALL = {
@@ -114,7 +115,8 @@ class _Checks:
             tuner.train(data, "Fine-tuning", self._monitor)
             moved = any(state["exp_avg"].any() for state in tuner.optimizer.state.values())
             free = self.runtime.free_bytes()
-        ran = f"Two steps of {attack.batch} images ran. {free / 1e9:.1f} GB are free after them."
+        batch = counted(attack.batch, "image")
+        ran = f"Two steps of {batch} ran. {free / 1e9:.1f} GB are free after them."
         return bool(moved), ran
 
 

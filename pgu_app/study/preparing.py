@@ -82,14 +82,18 @@ def scored_alike(first: Study, second: Study) -> bool:
     return (first.judge, first.attack.rewords) == (second.judge, second.attack.rewords)
 
 
+def draws_alike(first: Study, second: Study) -> bool:
+    """Whether their attacks ask for the same images."""
+    images = {"curriculum", "reverse", "images", "images_per_stage"}
+    return first.attack.model_dump(include=images) == second.attack.model_dump(include=images)
+
+
 def revise(prepared: PreparedStudy, study: Study, monitor: Monitor) -> PreparedStudy:
     """The same models under another attack, or scored on another number of images."""
     training = TrainingSet(study)
     inputs = {name: each for name, each in prepared.inputs.items() if name != identity.IMAGES}
     inputs |= identity.of_the_attack(study, training, monitor)
-    images = {"curriculum", "reverse", "images", "images_per_stage"}
-    old, new = (each.attack.model_dump(include=images) for each in (prepared.study, study))
-    if (old, prepared.inputs) == (new, inputs):
+    if draws_alike(study, prepared.study) and inputs == prepared.inputs:
         training = prepared.training
     require_concepts_read(prepared.model, study)
     with prepared.runtime.threads():

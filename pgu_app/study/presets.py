@@ -42,8 +42,15 @@ def opening_preset() -> str:
     return "sd14-golf-ball-quick" if gpu and not hidden and os.environ.get("SPACE_ID") else DEFAULT
 
 
-def saved_presets() -> list[str]:
-    return list(_files(data_folder()))
+def saved_presets(deletions: bool) -> list[str]:
+    """One that cannot be read is listed with the studies, where choosing it says why."""
+
+    def deletes(name: str) -> bool:
+        with suppress(Refusal):
+            return _deletes(read_preset(name))
+        return False
+
+    return [name for name in _files(data_folder()) if deletes(name) == deletions]
 
 
 def save_preset(title: str, settings: Settings) -> str:
@@ -67,18 +74,18 @@ def parse_override(text: str) -> tuple[str, Any]:
 
 def load_settings(preset: str, overrides: Iterable[tuple[str, Any]] = ()) -> Study | Deletion:
     """A shipped preset by name or any by path, with values set at dotted keys."""
-    data = _changed(preset, overrides)
+    data = with_overrides(read_preset(preset), overrides)
     return Deletion.parse(data) if _deletes(data) else Study.parse(data)
 
 
 def load_preset(preset: str, overrides: Iterable[tuple[str, Any]] = ()) -> Study:
-    if _deletes(data := _changed(preset, overrides)):
+    if _deletes(data := with_overrides(read_preset(preset), overrides)):
         raise Refusal(f"{preset} deletes images. Use pgu delete, or the Delete images tab.")
     return Study.parse(data)
 
 
 def load_deletion(preset: str, overrides: Iterable[tuple[str, Any]] = ()) -> Deletion:
-    if "concept" in (data := _changed(preset, overrides)):
+    if "concept" in (data := with_overrides(read_preset(preset), overrides)):
         raise Refusal(f"{preset} studies a concept. Use pgu run, or a preset such as demo-delete.")
     return Deletion.parse(data)
 
@@ -104,16 +111,12 @@ def _for_concept(data: dict[str, Any], name: object) -> dict[str, Any]:
     return data
 
 
-def _changed(preset: str, overrides: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def with_overrides(data: dict[str, Any], overrides: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     overrides = list(overrides)
-    data = _for_concept(read_preset(preset), dict(overrides).get("concept.name"))
+    data = _for_concept(data, dict(overrides).get("concept.name"))
     for key, value in overrides:
         data = with_value(data, key, value)
     return data
-
-
-def parse_lines(text: str) -> list[tuple[str, Any]]:
-    return [parse_override(line) for line in text.splitlines() if line.strip()]
 
 
 def read_preset(preset: str, parent: bool = False) -> dict[str, Any]:
@@ -131,13 +134,13 @@ def read_preset(preset: str, parent: bool = False) -> dict[str, Any]:
     if extended not in list(shipped):
         raise Refusal(f"extends: {extended!r} is not one of {', '.join(shipped)}.")
     own = data["concept"].get("name") if isinstance(data.get("concept"), dict) else None
-    return _merged(_for_concept(read_preset(extended, parent=True), own), data)
+    return merged(_for_concept(read_preset(extended, parent=True), own), data)
 
 
-def _merged(parent: Any, own: Any) -> Any:
+def merged(parent: Any, own: Any) -> Any:
     if not (isinstance(parent, dict) and isinstance(own, dict)):
         return own
-    return parent | {key: _merged(parent.get(key), value) for key, value in own.items()}
+    return parent | {key: merged(parent.get(key), value) for key, value in own.items()}
 
 
 def usual_bases() -> list[str]:

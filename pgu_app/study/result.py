@@ -21,6 +21,7 @@ from pgu_app.judge.verdict import (
 )
 from pgu_app.runs.folder import RunFolder, group_name
 from pgu_app.runs.result import RunResult, versions
+from pgu_app.wording import counted
 
 
 class Reason(BaseModel):
@@ -257,7 +258,7 @@ class StudyResult(RunResult):
             concept=study.concept.name,
             seed=study.seed,
             attack=f"curriculum fine-tuning of {study.attack.method.title} on "
-            f"{sum(training.sizes)} images {training.origin}",
+            f"{counted(sum(training.sizes), 'image')} {training.origin}",
             stages=training.stages,
             threshold=study.judge.threshold,
             clip_threshold=clip_threshold(base, study.judge),

@@ -22,7 +22,7 @@ from pgu_app.study.identity import identify_all
 from pgu_app.study.loading import load_study
 from pgu_app.study.preparing import PreparedStudy, prepare
 from pgu_app.study.provenance import save_weights
-from pgu_app.study.result import ArmResult, StudyResult
+from pgu_app.study.result import ArmResult, StudyResult, arm_name
 
 Publish = Callable[[StudyResult], None]
 
@@ -37,17 +37,19 @@ class StudyRun:
         publish: Publish = lambda result: None,
         earlier: Path | None = None,
         weights: bool = True,
+        begun: Sequence[Arm] = (),
     ) -> None:
         """`earlier` is a run of the same arms, whose hardened weights are used again.
+        `begun` are the arms that the folder has already, when more are to be added.
 
         With `weights` false, the folder keeps no model once an arm has ended.
         """
         self._prepared, self._publish, self._weights = prepared, publish, weights
         self.folder = RunFolder(folder)
         self._sources = [self.folder, *([RunFolder(earlier)] if earlier else [])]
-        self.arms: dict[str, Arm] = {}
+        self.arms = {arm_name(arm, prepared.input_defence): arm for arm in begun}
         """By the names that they have in the result."""
-        self.ships = prepared.study.release.arm
+        self._to_release = prepared.study.release.arm
         self.result = StudyResult.begin(
             prepared.study,
             prepared.base_score,
@@ -88,14 +90,14 @@ class StudyRun:
         name = self.result.name_of(arm)
         return group_name(list(self.arms).index(name), name)
 
-    def _shipping(self) -> str:
+    def _released_arm(self) -> str:
         """On the page, the arm that the settings name may not have been added yet."""
-        if self.ships in self.arms:
-            return str(self.ships)
+        if self._to_release in self.arms:
+            return str(self._to_release)
         try:
-            return list(self.arms)[decision.shipping([*self.arms.values()], self.ships)]
+            return list(self.arms)[decision.arm_to_release([*self.arms.values()], self._to_release)]
         except Refusal:
-            return str(self.ships)
+            return str(self._to_release)
 
     def _begin(self, arms: Sequence[Arm]) -> tuple[Study, StudyResult]:
         prepared, folder = self._prepared, self.folder
@@ -105,10 +107,10 @@ class StudyRun:
             self.result = stored
         self.arms = self.arms | {self.result.name_of(arm): arm for arm in arms}
         # Settings know an arm by its own name, which one that was hardened before does not have.
-        named = self.arms.get(self.ships or "")
+        named = self.arms.get(self._to_release or "")
         study = prepared.study.with_arms(*self.arms.values())
-        study = study.with_values({"release.arm": named.name if named else self.ships})
-        rule = study.release.model_copy(update={"arm": self._shipping()})
+        study = study.with_values({"release.arm": named.name if named else self._to_release})
+        rule = study.release.model_copy(update={"arm": self._released_arm()})
         return study, self.result.model_copy(
             update={"memory": prepared.runtime.memory, "rule": rule}
         )
@@ -182,7 +184,7 @@ def run_study(
     A folder that holds this same study goes on from where it stopped.
     """
     folder, monitor = RunFolder(out), monitor or Monitor()
-    decision.shipping(study.defences, study.release.arm)
+    decision.arm_to_release(study.defences, study.release.arm)
     load = partial(load_study, study, monitor, out=out, weights=weights)
     if earlier := earlier_result(folder, study, STUDY):
         stored = folder.read_settings(Study)

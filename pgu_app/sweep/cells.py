@@ -14,6 +14,7 @@ from pgu_app.errors import Stopped, describe
 from pgu_app.judge.paired import Difference, compare
 from pgu_app.runs.result import RunResult
 from pgu_app.runs.run_types import sweep_type_of
+from pgu_app.wording import counted
 
 UTILITY_LOSS = 0.05
 """A setting that loses more than this against the best one comes after those that do not."""
@@ -197,9 +198,10 @@ class Grid[C: Cell](RunResult):
     def verdict(self) -> str:
         failed = sum(cell.status == "failed" for cell in self.cells)
         done = sum(cell.status == "done" for cell in self.cells)
-        note = f" {failed} of {len(self.cells)} cells failed." if failed else ""
+        cells = counted(len(self.cells), "cell")
+        note = f" {failed} of {cells} failed." if failed else ""
         if done + failed < len(self.cells):
-            return f"{done} of {len(self.cells)} cells are done.{note}"
+            return f"Done: {done} of {cells}.{note}"
         if not done:
             return f"Nothing was measured.{note}"
         if not (best := self.recommended):
@@ -209,7 +211,7 @@ class Grid[C: Cell](RunResult):
         found = f"{best.name} ({self.scores(best)})"
         if not again:
             return f"The best setting is {found}. It is not confirmed on fresh seeds.{note}"
-        count = f"{again.held} of {len(again.cells)} runs on fresh seeds"
+        count = f"{again.held} of {counted(len(again.cells), 'run')} on fresh seeds"
         if again.held < len(again.cells):
             return f"The best setting, {found}, held in only {count}. It is not recommended.{note}"
         against = "".join(

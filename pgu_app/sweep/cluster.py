@@ -22,6 +22,7 @@ from pgu_app.runs.folder import RunFolder
 from pgu_app.runs.lifecycle import write_run
 from pgu_app.runs.run_types import RUN_TYPES
 from pgu_app.sweep.cells import Cell, Ended, attempt
+from pgu_app.wording import counted
 
 PATIENCE = 30
 """Seconds for the scheduler to answer in."""
@@ -103,7 +104,7 @@ class _Cluster:
                     f"The scheduler at {self._address} has gone. Run this again to resume."
                 )
             workers = await self.answer(self.client.nthreads())
-            self._monitor.say(f"Waiting for the cluster's {len(workers)} workers")
+            self._monitor.say(f"Waiting for the cluster's {counted(len(workers), 'worker')}")
             await asyncio.sleep(0.3)
         return done
 

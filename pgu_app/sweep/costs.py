@@ -16,13 +16,14 @@ from pgu_app.plan.planner import prices_for
 from pgu_app.plan.workload import workload_of
 from pgu_app.runs.run_types import sweep_type_of
 from pgu_app.sweep.cells import Cell
+from pgu_app.wording import counted
 
 
 def announce_sweep(
     settings: RunSettings, cells: Sequence[Cell], out: Path, monitor: Monitor, here: bool
 ) -> None:
     """Unless the cells run `here`, only the disk is checked, and their files may not be at hand."""
-    job = f"The sweep's {len(cells):,} cells" if len(cells) > 1 else "The sweep's one cell"
+    job = f"The sweep's {counted(len(cells), 'cell')}"
     try:
         first = cells[0].narrowed(settings)
         machine = Machine.this(settings.device if here else "auto")

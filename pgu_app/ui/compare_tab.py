@@ -1,4 +1,4 @@
-"""The Compare tab: a grid of settings on the loaded study, and the one that it recommends."""
+"""The Compare tab: a grid of settings on the draft, and the one that it recommends."""
 
 from typing import Any
 
@@ -6,83 +6,83 @@ import gradio as gr
 
 from pgu_app.config.attack_registry import FINE_TUNINGS
 from pgu_app.config.defence_registry import NO_DEFENCE
-from pgu_app.config.study_settings import Study, StudyAxes
-from pgu_app.errors import Refusal
 from pgu_app.runs.run_types import STUDY, STUDY_SWEEP
 from pgu_app.server import run_actions
+from pgu_app.server.draft import StudyDraft
 from pgu_app.server.snapshot import Snapshot
 from pgu_app.server.state import ServerState
-from pgu_app.ui.attack_tab import SETS
-from pgu_app.ui.form import defence_choices, eraser_choices, numbers
+from pgu_app.ui.arm_fields import NAMED_SETS, chosen_set, defence_choices, set_choice
+from pgu_app.ui.field_text import NUMBER, NUMBERS, TICKS, listed
+from pgu_app.ui.form import Form
+from pgu_app.ui.model_tab import eraser_choices
 from pgu_app.ui.run_view import RunView
-from pgu_app.ui.view import Button, Tab, View, on
+from pgu_app.ui.screen import Props
+from pgu_app.ui.view import Button, Tab, View
 
-HINT = "Load a model on the Model tab, choose what to vary, and run the sweep."
-
-
-def _filled(study: Study) -> list[Any]:
-    sweep = study.sweep
-    defences = sweep.defence or [arm.defence for arm in study.defences]
-    return [
-        [kind for kind in dict.fromkeys(defences) if kind != NO_DEFENCE.name],
-        ", ".join(map(str, sweep.gamma)),
-        [name for name in sweep.retain if isinstance(name, str)],
-        list(sweep.eraser),
-        list(sweep.attack or [study.attack.trains]),
-        ", ".join(map(str, sweep.seed or [study.seed])),
-        sweep.confirm,
-    ]
+HINT = "Choose what to vary, and run the sweep."
 
 
-def build(state: ServerState, tabs: gr.Tabs) -> Tab:
-    usual = StudyAxes()
-    gr.Markdown("A sweep varies the study that is loaded on the Model tab.")
+def _defences(form: Form) -> None:
+    def show(draft: StudyDraft) -> Props:
+        names = listed(draft.value("sweep.defence")) or [arm.defence for arm in draft.arms]
+        return {
+            "value": [each for each in dict.fromkeys(map(str, names)) if each != NO_DEFENCE.name]
+        }
+
+    form.custom(
+        "sweep.defence",
+        gr.CheckboxGroup,
+        show,
+        lambda draft, names: draft.with_values({"sweep.defence": names or [NO_DEFENCE.name]}),
+        choices=defence_choices("hardened", "guarded"),
+        label="Defences",
+        scale=3,
+    )
+
+
+def _retain_sets(form: Form) -> None:
+    def show(draft: StudyDraft) -> Props:
+        chosen = list(map(set_choice, listed(draft.value("sweep.retain"))))
+        offered = dict.fromkeys([*NAMED_SETS, *chosen, set_choice(draft.arm_fields["retain"])])
+        return {"value": [value for _, value in chosen], "choices": list(offered)}
+
+    form.custom(
+        "sweep.retain",
+        gr.CheckboxGroup,
+        show,
+        lambda draft, sets: draft.with_values({"sweep.retain": list(map(chosen_set, sets))}),
+        label="Retain sets",
+    )
+
+
+def build(state: ServerState, form: Form, tabs: gr.Tabs) -> Tab:
+    gr.Markdown("A sweep varies the study that the first four tabs show.")
     with gr.Row():
-        defence = gr.CheckboxGroup(
-            defence_choices("hardened", "guarded"), label="Defences", scale=3
-        )
+        _defences(form)
         with gr.Column(scale=2):
-            gamma = gr.Textbox(", ".join(map(str, usual.gamma)), label="Values of γ")
-            retain = gr.CheckboxGroup(SETS, label="Retain sets")
+            form.add("sweep.gamma", gr.Textbox, NUMBERS, label="Values of γ")
+            _retain_sets(form)
     with gr.Accordion("Erasers, attacks, seeds and a cluster", open=False):
-        eraser = gr.CheckboxGroup(
-            eraser_choices(), label="Erasers", info="With none, the loaded model."
-        )
-        attack = gr.CheckboxGroup(FINE_TUNINGS.choices, label="The attack fine-tunes")
+        own = "With none, the study's own."
+        for key, choices, label in (
+            ("sweep.eraser", eraser_choices(), "Erasers"),
+            ("sweep.attack", FINE_TUNINGS.choices, "The attack fine-tunes"),
+        ):
+            form.add(key, gr.CheckboxGroup, TICKS, choices=choices, label=label, info=own)
         with gr.Row():
-            seed = gr.Textbox("", label="Seeds")
-            confirm = gr.Number(usual.confirm, label="Fresh seeds that confirm the best setting")
+            form.add("sweep.seed", gr.Textbox, NUMBERS, label="Seeds", placeholder=own)
+            label = "Fresh seeds that confirm the best setting"
+            form.add("sweep.confirm", gr.Number, NUMBER, label=label)
             scheduler = gr.Textbox("", label="Dask scheduler", placeholder="Empty: run here")
     start = gr.Button("Run the sweep", variant="primary")
     view = RunView(state.history, "sweep", HINT)
-    form = [defence, gamma, retain, eraser, attack, seed, confirm]
-
-    def sweep(values: dict[Any, Any]) -> None:
-        if not (loaded := state.snapshot.loaded):
-            raise Refusal(HINT)
-        own = state.snapshot.choice.retain
-        axes = {
-            "defence": values[defence] or [NO_DEFENCE.name],
-            "gamma": numbers(values[gamma]),
-            "retain": [own if name == "chosen" else name for name in values[retain]],
-            "eraser": values[eraser],
-            "attack": values[attack],
-            "seed": numbers(values[seed]),
-            "confirm": values[confirm],
-        }
-        run_actions.sweep(state, loaded.study.with_values({"sweep": axes}), values[scheduler])
 
     def shown(snapshot: Snapshot) -> list[Any]:
         latest = next((entry for entry in snapshot.runs if entry.type is STUDY_SWEEP), None)
-        started = snapshot.started.get(STUDY.name)
+        started = snapshot.sweeps.get(STUDY.name)
         return view.draw(snapshot.run(started) if started else latest)
 
-    def fill(snapshot: Snapshot) -> list[Any]:
-        return _filled(snapshot.loaded.study) if snapshot.loaded else [gr.skip()] * len(form)
-
-    on(start.click, sweep, {*form, scheduler})
-    views = [
-        View(lambda s: [s.loaded], form, fill),
-        View(lambda s: [s.runs, s.started], view.outputs, shown),
-    ]
-    return Tab(views, [Button(start)])
+    form.on(
+        start.click, lambda address: run_actions.sweep(state, state.study(), address), [scheduler]
+    )
+    return Tab([View(lambda s: [s.runs, s.sweeps], view.outputs, shown)], [Button(start)])

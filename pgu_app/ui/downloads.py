@@ -33,6 +33,9 @@ def offered(history: History, name: str) -> dict[str, str]:
     with suppress(Refusal):
         entry = history.find(name)
     files = {file: title for file, title in STORED.items() if (folder.path / file).exists()}
+    if entry and entry.status == "running":
+        # They are written as it ends, and a zip needs the folder to itself.
+        return {file: title for file, title in files.items() if file == "settings.yaml"}
     if not (entry and entry.type and entry.type.private):
         return files | {EVERYTHING: "Everything (zip)"}
     late = "" if entry.status == "done" else ", from before the unfinished request"
@@ -53,7 +56,10 @@ def download(history: History, request: Request) -> Response:
     try:
         entry = history.find(name, viewer)
         if file == ANIMATION and entry.type is STUDY:
-            write_animation(history.open(name, viewer).result, path := scratch / file)
+            result, arm = history.open(name, viewer).result, request.query_params.get("arm")
+            write_animation(result, path := scratch / file, arm)
+        elif viewer.trusted and entry.status == "running" and file not in offered(history, name):
+            raise Refusal("This run is under way. Its files can be had once it ends or is stopped.")
         elif not viewer.trusted or file not in offered(history, name):
             raise Refusal("There is no such file.")
         elif file.endswith(".zip"):

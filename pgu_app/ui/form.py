@@ -1,124 +1,191 @@
-"""Fields that each show one setting and read it back."""
+"""The fields of one draft, on whichever tabs they stand, and the buttons that run it."""
 
-import json
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import reduce
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
 
 import gradio as gr
 
-from pgu_app.config.defence_registry import DEFENCES, Role, defences_that_are
-from pgu_app.config.eraser_registry import ERASERS
-from pgu_app.config.study_settings import Study
-from pgu_app.errors import refusing
-
-FROM_FILE = "as the file says"
-
-
-def _same(value: Any) -> Any:
-    return value
-
-
-@dataclass(frozen=True)
-class Field:
-    widget: Any
-    show: Callable[[Any], Any]
-    read: Callable[[Any], Any]
+from pgu_app.config.settings import Invalid, Problem
+from pgu_app.errors import Refusal
+from pgu_app.runs.history import Viewer
+from pgu_app.server.draft import LINES, Draft, within
+from pgu_app.server.state import ServerState
+from pgu_app.server.uploads import without_upload_folders
+from pgu_app.ui.field_text import AS_IT_IS, Spelling
+from pgu_app.ui.screen import Field, Props, Screen
+from pgu_app.ui.view import on
+from pgu_app.ui.wiring import Wiring
 
 
-def _show_lines(entries: list[Any]) -> str:
-    parts = ([e] if isinstance(e, str) else [e["concept"], *e["prompts"]] for e in entries)
-    return "\n".join(" | ".join(each) for each in parts)
-
-
-def _read_lines(text: str) -> list[str]:
-    return [line.strip() for line in text.splitlines() if line.strip()]
-
-
-def _read_stages(text: str) -> list[dict[str, Any]]:
-    stages = (line.split("|") for line in _read_lines(text))
-    return [{"concept": concept, "prompts": prompts} for concept, *prompts in stages]
-
-
-def _show_concepts(entries: list[dict[str, Any]]) -> str:
-    """What a line has no short form for is shown as the mapping that it is."""
-
-    def line(entry: dict[str, Any]) -> str:
-        given = {key: value for key, value in entry.items() if value}
-        short = given.keys() <= {"name", "kind"}
-        return " | ".join(given.values()) if short else json.dumps(given, ensure_ascii=False)
-
-    return "\n".join(map(line, entries))
-
-
-def _read_concepts(text: str) -> list[Any]:
-    def entry(line: str) -> Any:
-        name, _, kind = line.partition("|")
-        with refusing(f"{line} is neither a concept's name nor a JSON object."):
-            return (
-                json.loads(line) if line[0] == "{" else {"name": name, "kind": kind.strip() or None}
-            )
-
-    return list(map(entry, _read_lines(text)))
-
-
-def numbers(text: str) -> list[str]:
-    """A typed list. The settings turn each into a number, or refuse it."""
-    return re.findall(r"[^\s,;]+", text)
-
-
-def value_at(study: Study, key: str) -> Any:
-    return reduce(dict.__getitem__, key.split("."), study.model_dump(mode="json"))
+def _as_text(words: str) -> str:
+    """Gradio reads Markdown under a label, with no escapes. Its signs become look-alikes."""
+    plain = words.translate(str.maketrans("`*[]", "ˋ∗［］"))
+    return re.sub(r"(?<![^\W_])_", "＿", plain)
 
 
 class Form:
-    """Fields are built with their first values: a later update could land on what was typed."""
+    """A field writes to the server's draft as it changes, and is drawn from it.
 
-    def __init__(self, first: Study) -> None:
-        self._first = first
-        self.fields: dict[str, Field] = {}
+    A button sends the fields too, since its click can overtake the last keystroke.
+    """
 
-    def add(
-        self,
-        key: str,
-        kind: Callable[..., Any],
-        show: Callable[[Any], Any] = _same,
-        read: Callable[[Any], Any] = _same,
-        **options: Any,
-    ) -> Any:
-        widget = kind(value=show(value_at(self._first, key)), interactive=True, **options)
-        self.fields[key] = Field(widget, show, read)
-        return widget
+    def __init__(
+        self, state: ServerState, name: Literal["draft", "deletion"], wiring: Wiring
+    ) -> None:
+        """`name` is the draft's in a snapshot."""
+        self._state, self._name, self._wiring = state, name, wiring
+        self.fields: list[Field] = []
+        self.screen = gr.State(Screen())
+        self._waiting: list[Callable[[], None]] = []
 
-    def optional(self, key: str, **options: Any) -> gr.Textbox:
-        return self.add(key, gr.Textbox, lambda v: v or "", lambda v: v.strip() or None, **options)
-
-    def lines(self, key: str, **options: Any) -> gr.Textbox:
-        read = _read_stages if key == "attack.curriculum" else _read_lines
-        return self.add(key, gr.Textbox, _show_lines, read, lines=3, max_lines=6, **options)
-
-    def concepts(self, key: str, **options: Any) -> gr.Textbox:
-        return self.add(key, gr.Textbox, _show_concepts, _read_concepts, lines=2, **options)
+    @property
+    def _draft(self) -> Draft[Any]:
+        return getattr(self._state.snapshot, self._name)
 
     @property
     def widgets(self) -> list[Any]:
-        return [field.widget for field in self.fields.values()]
+        return [widget for field in self.fields for widget in field.widgets]
 
-    def showing(self, values: Mapping[str, Any]) -> list[Any]:
-        return [f.show(values[k]) if k in values else gr.skip() for k, f in self.fields.items()]
+    def custom(
+        self,
+        key: str,
+        kind: Callable[..., Any],
+        show: Callable[[Any], Props],
+        write: Callable[[Any, Any], Any],
+        **options: Any,
+    ) -> Any:
+        """It is built with its first value, since a later one could land on what was typed."""
+        first = show(getattr(self._state.first, self._name))
+        usual = {"interactive": True, "elem_id": f"{self._name}-{len(self.fields)}"}
+        widget = kind(**usual | options | first)
+        self.fields.append(Field([key], [widget], lambda draft: [show(draft)], write))
+        return widget
 
-    def filled(self, study: Study) -> list[Any]:
-        return self.showing({key: value_at(study, key) for key in self.fields})
+    def add(
+        self, key: str, kind: Callable[..., Any], spelling: Spelling = AS_IT_IS, **options: Any
+    ) -> Any:
+        """A field for one setting."""
+        return self.custom(
+            key,
+            kind,
+            lambda draft: {"value": spelling.show(draft.value(key))},
+            lambda draft, shown: draft.with_values({key: spelling.read(shown)}),
+            **options,
+        )
 
-    def read(self, values: Mapping[Any, Any]) -> dict[str, Any]:
-        return {key: field.read(values[field.widget]) for key, field in self.fields.items()}
+    def lines(self, **options: Any) -> gr.Textbox:
+        """For any setting, as KEY=VALUE."""
+        return self.custom(
+            LINES,
+            gr.Textbox,
+            lambda draft: {"value": draft.lines},
+            lambda draft, text: draft.with_lines(text),
+            **options,
+        )
 
+    def _fields_of(self, key: str) -> list[Field]:
+        return [each for each in self.fields if any(within(key, own) for own in each.keys)]
 
-def eraser_choices() -> list[tuple[str, str]]:
-    return [(eraser.label, name) for name, eraser in ERASERS.items() if eraser.offered]
+    def _label(self, key: str) -> str | None:
+        return next((field.widgets[-1].label for field in self._fields_of(key)), None)
 
+    def in_its_words(self, message: str) -> str:
+        """With each field's label in the place of its setting's key."""
 
-def defence_choices(*roles: Role) -> list[tuple[str, str]]:
-    return [(DEFENCES[name].label, name) for name in defences_that_are(*roles)]
+        def label(key: re.Match[str]) -> str:
+            named = any(key[0] in field.keys for field in self.fields)
+            return f"“{self._label(key[0])}”" if named else key[0]
+
+        return re.sub(r"\b[a-z_]+(\.[a-z_]+)+\b", label, without_upload_folders(message))
+
+    def _explain(self, problem: Problem) -> str:
+        label = self._label(problem.key)
+        return self.in_its_words(f"{label}: {problem.cause}" if label else str(problem))
+
+    def _wanted(self, draft: Draft[Any]) -> dict[Any, Props]:
+        beside: dict[Field, list[str]] = {field: [] for field in self.fields}
+        for problem in draft.problems:
+            own = self._fields_of(problem.key)
+            for field in own or self._fields_of(LINES):
+                beside[field].append(self.in_its_words(problem.cause if own else str(problem)))
+        wanted: dict[Any, Props] = {}
+        for field, causes in beside.items():
+            wanted |= zip(field.widgets, field.show(draft), strict=True)
+            last, text = field.widgets[-1], " ".join(dict.fromkeys(causes))
+            wanted[last] |= {
+                "info": _as_text(text[:1].upper() + text[1:]) or last.info or "",
+                "elem_classes": ["pgu-invalid"] if causes else [],
+            }
+        return wanted
+
+    def updates(self, values: Mapping[Any, Any]) -> dict[Any, Any]:
+        """What a page lacks of the draft. `values` has its `screen`."""
+        screen, touches = values[self.screen], values[self._wiring.touches]
+        with self._state.lock:
+            lacking = screen.send(self._wanted(self._draft), touches)
+        return {widget: gr.update(**props) for widget, props in lacking.items()}
+
+    def _take_edits(self, values: Mapping[Any, Any]) -> None:
+        screen, touches = values[self.screen], values[self._wiring.touches]
+        if touches.sent_at < screen.heard:
+            return
+        screen.heard, draft, edited = touches.sent_at, self._draft, []
+        for field in self.fields:
+            if shown := screen.edited(field, values, touches):
+                draft = field.write(draft, *shown)
+                edited.append(field)
+        for field in edited:
+            screen.agree(field, draft)
+        if edited:
+            self._state.show(**{self._name: draft})
+
+    def _act(self, handler: Callable[[], Mapping[Any, Any] | None]) -> dict[Any, Any]:
+        try:
+            return {**(handler() or {}), **self._wiring.draw_again()}
+        except Invalid as invalid:
+            raise Refusal(" ".join(dict.fromkeys(map(self._explain, invalid.problems)))) from None
+        except Refusal as refusal:
+            raise Refusal(self.in_its_words(str(refusal))) from None
+
+    def on(
+        self,
+        triggers: Any,
+        handler: Callable[..., Mapping[Any, Any] | None],
+        inputs: Sequence[Any] = (),
+        outputs: Sequence[Any] = (),
+    ) -> None:
+        """The handler finds the draft as the screen showed it. It returns updates, or nothing."""
+
+        def press(values: dict[Any, Any]) -> dict[Any, Any]:
+            if not values[self.screen].drawn:
+                raise Refusal("This page does not show the server's settings yet. Reload it.")
+            with self._state.lock:
+                self._take_edits(values)
+                return self._act(lambda: handler(*(values[widget] for widget in inputs)))
+
+        def listen() -> None:
+            read = self.screen, *self.widgets, *inputs
+            self._wiring.on(triggers, press, read, [self._wiring.stale, *outputs])
+
+        self._waiting.append(listen)
+
+    def on_upload(self, box: Any, handler: Callable[[Any], Mapping[Any, Any] | None]) -> None:
+        outputs = [self._wiring.stale, box]
+        on(box.upload, lambda files: self._act(lambda: handler(files)), box, outputs)
+
+    def connect(self) -> None:
+        """Once every tab has added its fields."""
+
+        def changed(viewer: Viewer, values: dict[Any, Any]) -> Any:
+            if not viewer.trusted:
+                return gr.skip()
+            with self._state.lock:
+                self._take_edits(values)
+                lacking = values[self.screen].lacks(self._wanted(self._draft))
+            return self._wiring.draw_again() if lacking else gr.skip()
+
+        changes, read = [widget.change for widget in self.widgets], (self.screen, *self.widgets)
+        self._wiring.on(changes, changed, read, [self._wiring.stale], queue=False, public=True)
+        for listen in self._waiting:
+            listen()

@@ -14,7 +14,7 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pgu_app.runs.history import OWNER, Viewer
-from pgu_app.ui.gradio_internals import API, FOR_VISITORS, UPLOAD, hub_user
+from pgu_app.ui.gradio_internals import API, FOR_VISITORS, UPLOAD, forget_hub_user, hub_user
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 LARGEST_UPLOAD = "12gb"
@@ -56,9 +56,12 @@ class Access:
     def viewer(self, request: HTTPConnection, visitor: str) -> Viewer:
         if not self.shared:
             return OWNER
-        if name := self.holder(request.cookies.get("pgu-key", "")) or _named_on_the_hub(request):
-            return Viewer(name, True)
-        return Viewer(hashlib.sha256(visitor.encode()).hexdigest(), False)
+        if name := self.holder(request.cookies.get("pgu-key", "")):
+            return Viewer(name, True, name)
+        account = hub_user(request.scope.get("session", {})) or ""
+        if account and _is_named(account):
+            return Viewer(account, True, account)
+        return Viewer(hashlib.sha256(visitor.encode()).hexdigest(), False, account)
 
     async def sign_in(self, request: Request) -> Response:
         key = parse_qs((await request.body()).decode(errors="replace")).get("key", [""])[0].strip()
@@ -71,6 +74,13 @@ class Access:
         return response
 
 
+async def sign_out(request: Request) -> Response:
+    forget_hub_user(request.scope.get("session", {}))
+    response = RedirectResponse("../", 303)
+    response.delete_cookie("pgu-key", httponly=True, samesite="strict", secure=_secure(request))
+    return response
+
+
 def on_a_space() -> bool:
     return bool(os.environ.get("SPACE_ID"))
 
@@ -79,10 +89,9 @@ def _secure(request: HTTPConnection) -> bool:
     return request.headers.get("x-forwarded-proto", request.url.scheme) == "https"
 
 
-def _named_on_the_hub(request: HTTPConnection) -> str | None:
-    name = hub_user(request.scope.get("session", {}))
+def _is_named(account: str) -> bool:
     named = f"{os.environ.get('SPACE_AUTHOR_NAME', '')},{os.environ.get('PGU_USERS', '')}"
-    return name if name and name.casefold() in named.casefold().replace(",", " ").split() else None
+    return account.casefold() in named.casefold().replace(",", " ").split()
 
 
 def _refusal(request: HTTPConnection, access: Access, viewer: Viewer) -> Response | None:

@@ -4,7 +4,7 @@ tests/test_gradio_internals.py fails when a release of Gradio changes any of it.
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -56,3 +56,7 @@ def hub_user(session: Mapping[str, Any]) -> str | None:
     info = session.get("oauth_info", {})
     name = info.get("userinfo", {}).get("preferred_username")
     return name if info.get("expires_at", 0) > time.time() else None
+
+
+def forget_hub_user(session: MutableMapping[str, Any]) -> None:
+    session.pop("oauth_info", None)

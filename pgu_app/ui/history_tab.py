@@ -14,11 +14,12 @@ from pgu_app.server.snapshot import Snapshot
 from pgu_app.server.state import ServerState
 from pgu_app.sources import cache_folder, uploads_folder
 from pgu_app.study.presets import save_preset
+from pgu_app.ui.form import Form
 from pgu_app.ui.run_view import RunView
-from pgu_app.ui.view import Button, Tab, View, html, inbox, on, panel, run_choices
+from pgu_app.ui.view import Button, Tab, View, chooser, html, inbox, on, panel, run_choices
 
 
-def build(state: ServerState, tabs: gr.Tabs) -> Tab:
+def build(state: ServerState, form: Form, tabs: gr.Tabs) -> Tab:
     history, listing, opened = state.history, panel("runs"), inbox("opened")
     with gr.Row():
         chosen = gr.Dropdown(
@@ -34,9 +35,10 @@ def build(state: ServerState, tabs: gr.Tabs) -> Tab:
             min_width=240,
         )
     with gr.Row():
-        resume, again, publish, withdraw = (
+        resume = gr.Button("Resume", size="md", min_width=130, elem_id="resume-run")
+        again, publish, withdraw = (
             gr.Button(title, size="md", min_width=130)
-            for title in ("Resume", "Run again", "Publish to visitors", "Unpublish")
+            for title in ("Run again", "Publish to visitors", "Unpublish")
         )
     with gr.Accordion("Save as a preset, or delete", open=False), gr.Row():
         with gr.Column():
@@ -48,14 +50,16 @@ def build(state: ServerState, tabs: gr.Tabs) -> Tab:
             tidy = gr.Button("Delete the uploads that nothing uses", size="md")
     view = RunView(history, "stored-run", "")
 
-    def listed(snapshot: Snapshot, name: str | None) -> list[Any]:
+    def listed(snapshot: Snapshot, name: str | None, overlaid: list[str]) -> list[Any]:
         sizes = size_of(uploads_folder()), history.limit, size_of(cache_folder()), cache_limit()
         studies = [entry for entry in snapshot.runs if entry.type is STUDY]
         table = html("history:listing", snapshot.runs, *sizes)
+        left = [each for each in overlaid if snapshot.run(each)]
+        entry = snapshot.run(name) or next(iter(snapshot.runs), None)
         return [
             table,
-            run_choices(snapshot.runs, name),
-            gr.update(choices=run_choices(studies)["choices"]),
+            chooser(run_choices(snapshot.runs), name, entry and entry.name),
+            chooser(run_choices(studies), overlaid, left),
         ]
 
     def shown(snapshot: Snapshot, name: str | None, overlaid: list[str]) -> list[Any]:
@@ -68,8 +72,9 @@ def build(state: ServerState, tabs: gr.Tabs) -> Tab:
         gr.Info(escape(f"The page and the command line now know the preset {saved}."))
 
     def drop_uploads() -> None:
+        state.jobs.require_idle()
         history.drop_uploads(state.uploads_in_use)
-        gr.Info("Only uploads that a run, a preset or the loaded model names are left.")
+        gr.Info("Only uploads that a run, a preset, a form or the loaded model names are left.")
 
     def remove(name: str, confirmed: bool) -> bool:
         if not confirmed:
@@ -88,7 +93,7 @@ def build(state: ServerState, tabs: gr.Tabs) -> Tab:
     on(chosen.change, lambda: False, None, sure, queue=False)
     return Tab(
         [
-            View(lambda s: [s.runs], [listing, chosen, others], listed, [chosen]),
+            View(lambda s: [s.runs], [listing, chosen, others], listed, [chosen, others]),
             View(lambda s: [s.runs], view.outputs, shown, [chosen, others], follows=True),
         ],
         [Button(button, lambda s: s.runs) for button in (resume, again, delete)]

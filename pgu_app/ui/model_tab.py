@@ -1,40 +1,53 @@
 """Tab 1: choose a model and a concept, load them, and see whether the erasure took."""
 
-from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
 from pgu_app.config.eraser_registry import ERASERS, ESD_U
-from pgu_app.config.study_settings import Study
+from pgu_app.config.study_settings import UNDEFENDED
 from pgu_app.config.yaml_files import dump_preset
+from pgu_app.errors import Refusal
 from pgu_app.hardware import HARDWARE
 from pgu_app.judge.verdict import before_attack
 from pgu_app.report.charts import difference_chart
+from pgu_app.report.shipped_run import shipped_run
 from pgu_app.server import setup_actions
-from pgu_app.server.snapshot import PresetForm, Snapshot
+from pgu_app.server.draft import PRESET, StudyDraft
+from pgu_app.server.snapshot import Snapshot
 from pgu_app.server.state import ServerState
 from pgu_app.server.uploads import keep_upload
-from pgu_app.study.presets import load_preset, opening_preset, preset_names, saved_presets
-from pgu_app.ui.form import FROM_FILE, Form, eraser_choices
+from pgu_app.study.presets import preset_names, saved_presets
+from pgu_app.ui import field_text as spelt
+from pgu_app.ui.form import Form
+from pgu_app.ui.screen import Props
 from pgu_app.ui.view import Button, Tab, View, html, on, panel, plot
 
-THIS_MACHINE = "This machine"
+THIS_MACHINE, FROM_FILE = "This machine", "as the file says"
 
 
-def _title(preset: str) -> str:
-    return f"Run the whole {'demo' if preset.startswith('demo') else 'study'}"
+def eraser_choices() -> list[tuple[str, str]]:
+    return [(eraser.label, name) for name, eraser in ERASERS.items() if eraser.offered]
+
+
+def _purpose(snapshot: Snapshot) -> list[Any]:
+    draft = snapshot.draft
+    demo = str(draft.value("model.base")).startswith("assets:demo/")
+    title = f"Run the whole {'demo' if demo else 'study'}"
+    return [html("purpose", draft.value("description")), gr.update(value=title)]
 
 
 def _presets(snapshot: Snapshot) -> list[Any]:
-    return [gr.update(choices=[*preset_names(), *saved_presets()])]
+    return [gr.update(choices=[*preset_names(), *saved_presets(deletions=False)])]
 
 
 def _erasure(snapshot: Snapshot) -> list[str]:
     if not (loaded := snapshot.loaded):
-        hint = "Load a model to see it beside its base, or run everything with one click."
-        return [html("hint", hint)]
-    return [html("erasure", loaded, before_attack(loaded.base, loaded.erased, loaded.study.judge))]
+        return [html("present:idea", shipped_run())]
+    verdict = before_attack(loaded.base, loaded.erased, loaded.study.judge)
+    return [html("erasure", loaded, verdict, snapshot.outdated)]
 
 
 def _inspection(snapshot: Snapshot) -> list[Any]:
@@ -43,9 +56,18 @@ def _inspection(snapshot: Snapshot) -> list[Any]:
     return [html("inspection", found) if found else "", chart]
 
 
+def _written(snapshot: Snapshot) -> list[Any]:
+    """The file goes once the page shows something else."""
+    source, file = snapshot.written or (None, None)
+    current = source is snapshot.draft
+    return [gr.update(value=str(file) if current else None, visible=current)]
+
+
 def _model_fields(form: Form) -> tuple[gr.UploadButton, gr.Button]:
-    form.optional(
+    form.add(
         "model.erased",
+        gr.Textbox,
+        spelt.SOURCE,
         label="Erased model",
         info="A file, folder, zip or hub name, in any of the usual formats. Empty: erase the base.",
     )
@@ -53,83 +75,137 @@ def _model_fields(form: Form) -> tuple[gr.UploadButton, gr.Button]:
         upload = gr.UploadButton("Upload a file", size="md", min_width=120, elem_id="upload-model")
         inspect = gr.Button("Inspect it", size="md", min_width=120)
     with gr.Row():
-        form.add(
-            "model.eraser",
-            gr.Dropdown,
-            lambda eraser: eraser or FROM_FILE,
-            lambda shown: None if shown == FROM_FILE else shown,
-            choices=[FROM_FILE, *ERASERS],
-            label="Erased with",
-            min_width=120,
+        eraser = spelt.Spelling(
+            lambda name: str(name or FROM_FILE), lambda shown: None if shown == FROM_FILE else shown
         )
-        form.add("seed", gr.Number, label="Seed", min_width=120)
-    form.concepts(
+        choices = [FROM_FILE, *ERASERS]
+        form.add(
+            "model.eraser", gr.Dropdown, eraser, choices=choices, label="Erased with", min_width=120
+        )
+        form.add("seed", gr.Number, spelt.NUMBER, label="Seed", min_width=120)
+    form.add(
         "model.also_erased",
+        gr.Textbox,
+        spelt.CONCEPTS,
+        lines=2,
         label="Also erased",
         info="Other concepts that it has lost, one a line. Add | style for a style.",
     )
-    form.add("model.all_listed", gr.Checkbox, label="It has lost no others")
-    form.add("model.base", gr.Textbox, label="Base model", info="A diffusers folder or a hub name.")
+    form.add("model.all_listed", gr.Checkbox, spelt.FLAG, label="It has lost no others")
+    info = "A diffusers folder or a hub name."
+    form.add("model.base", gr.Textbox, spelt.TEXT, label="Base model", info=info)
     return upload, inspect
 
 
 def _concept_fields(form: Form) -> gr.Button:
-    with gr.Accordion("Your own concept", open=False):
-        form.add("concept.name", gr.Textbox, label="Erased concept")
-        form.add("concept.kind", gr.Radio, choices=["object", "style"], label="It is")
-        form.add("concept.sensitive", gr.Checkbox, label="Sensitive: blur every sample")
-        propose = gr.Button("Propose prompts and sets", size="md")
-        form.lines(
-            "concept.templates", label="Training prompts", info="One a line. {} is the concept."
-        )
-        form.lines("judge.templates", label="Scored prompts")
-        form.lines("retain.visual", label="Visual neighbours")
-        form.lines("retain.semantic", label="Semantic neighbours")
-        form.lines(
-            "attack.curriculum",
-            label="Curriculum",
-            info="Nearest first. Prompts may follow, after |.",
-        )
-        form.lines("judge.utility", label="Concepts scored for utility")
-        form.add(
-            "judge.classifier",
-            gr.Textbox,
-            label="Classifier",
-            info="A timm or transformers folder or hub name.",
-        )
-        form.optional("judge.label", label="Its class", info="Empty: the concept's name.")
+    text = partial(form.add, kind=gr.Textbox, spelling=spelt.TEXT)
+    lines = partial(text, spelling=spelt.LINES, lines=3, max_lines=6)
+    text("concept.name", label="Erased concept")
+    form.add("concept.kind", gr.Radio, choices=["object", "style"], label="It is")
+    form.add("concept.sensitive", gr.Checkbox, spelt.FLAG, label="Sensitive: blur every sample")
+    propose = gr.Button("Propose prompts and sets", size="md")
+    lines("concept.templates", label="Training prompts", info="One a line. {} is the concept.")
+    lines("judge.templates", label="Scored prompts")
+    lines("retain.visual", label="Visual neighbours")
+    lines("retain.semantic", label="Semantic neighbours")
+    info = "Nearest first. Prompts may follow, after |."
+    lines("attack.curriculum", spelling=spelt.STAGES, label="Curriculum", info=info)
+    lines("judge.utility", label="Concepts scored for utility")
+    text("judge.classifier", label="Classifier", info="A timm or transformers folder or hub name.")
+    info = "Empty: the concept's name."
+    text("judge.label", spelling=spelt.OPTIONAL, label="Its class", info=info)
     return propose
 
 
-def build(state: ServerState, tabs: gr.Tabs) -> Tab:
-    form = Form(first := load_preset(opening := opening_preset()))
+def _erasing(draft: StudyDraft, eraser: str | None) -> StudyDraft:
+    if not eraser:
+        return draft
+    return draft.with_values({"model.erased": None, "model.eraser": eraser})
+
+
+def _eraser_field(form: Form) -> gr.Radio:
+    def show(draft: StudyDraft) -> Props:
+        named = draft.value("model.eraser") or ESD_U.name
+        return {"value": next((name for _, name in eraser_choices() if name == named), None)}
+
+    return form.custom(
+        "model.eraser",
+        gr.Radio,
+        show,
+        _erasing,
+        choices=eraser_choices(),
+        label="Eraser",
+        info="Picking one empties “Erased model”.",
+        elem_id="erasers",
+    )
+
+
+def _arms_field(form: Form) -> None:
+    def show(draft: StudyDraft) -> Props:
+        names = [arm.name for arm in draft.arms]
+        return {"value": names, "choices": list(dict.fromkeys([UNDEFENDED.name, *names]))}
+
+    def write(draft: StudyDraft, names: list[str]) -> StudyDraft:
+        offered = dict.fromkeys([UNDEFENDED, *draft.arms])
+        return draft.with_arms([arm for arm in offered if arm.name in names])
+
+    info = "The next three tabs edit the first defended one, and add others."
+    form.custom("defences", gr.CheckboxGroup, show, write, label="Its arms", info=info)
+
+
+def _preset_files(state: ServerState, form: Form) -> View:
+    with gr.Row():
+        bring = gr.UploadButton("Open a preset file", size="md", min_width=120)
+        write = gr.Button("Save a preset file", size="md", min_width=120)
+    written = gr.File(label="These settings", visible=False, interactive=False)
+    discard = gr.Button("Discard my changes", size="md")
+
+    def open_preset(file: str) -> None:
+        try:
+            state.show(draft=StudyDraft.open(file, Path(file).name))
+        except Refusal as refusal:
+            raise Refusal(str(refusal).replace(file, Path(file).name)) from None
+
+    def write_preset() -> None:
+        text = dump_preset((draft := state.snapshot.draft).settings())
+        (file := state.download("preset.yaml")).write_text(text, encoding="utf-8")
+        state.show(written=(draft, file))
+
+    form.on_upload(bring, open_preset)
+    form.on(write.click, write_preset)
+    form.on(discard.click, lambda: state.edit(StudyDraft.unchanged))
+    return View(lambda s: [s.written, s.draft], [written], _written)
+
+
+def build(state: ServerState, form: Form, tabs: gr.Tabs) -> Tab:
     with gr.Row():
         with gr.Column(scale=1, min_width=340):
-            whole = gr.Button(variant="primary", size="lg", value=_title(opening))
-            preset = gr.Dropdown(
-                preset_names(), value=opening, label="Preset", allow_custom_value=True
+            purpose_text, title = _purpose(state.first)
+            whole = gr.Button(title["value"], variant="primary", size="lg")
+            preset = form.custom(
+                PRESET,
+                gr.Dropdown,
+                lambda draft: {"value": draft.preset},
+                lambda draft, name: draft.with_preset(name or ""),
+                choices=preset_names(),
+                label="Preset",
+                allow_custom_value=True,
             )
-            purpose = gr.HTML(html("purpose", first.description), padding=False)
+            purpose = gr.HTML(purpose_text, padding=False)
+            _arms_field(form)
             with gr.Accordion("Your own model", open=False):
                 upload, inspect = _model_fields(form)
-            propose = _concept_fields(form)
+            with gr.Accordion("Your own concept", open=False):
+                propose = _concept_fields(form)
             with gr.Accordion("Erase it here", open=False):
-                method = gr.Radio(
-                    eraser_choices(), value=ESD_U.name, label="Eraser", elem_id="erasers"
-                )
+                eraser = _eraser_field(form)
                 erase = gr.Button("Erase the base model and load it", size="md")
             with gr.Accordion("Other settings", open=False):
-                lines = gr.Textbox(
-                    "",
-                    label="One KEY=VALUE a line",
-                    placeholder="judge.images=100\nattack.reverse=true",
-                    lines=3,
-                )
-                form.add("reuse", gr.Checkbox, label="Reuse what identical earlier runs computed")
-                with gr.Row():
-                    bring = gr.UploadButton("Open a preset file", size="md", min_width=120)
-                    write = gr.Button("Save a preset file", size="md", min_width=120)
-                written = gr.File(label="These settings", visible=False)
+                example = "judge.images=100\nattack.reverse=true"
+                form.lines(label="One KEY=VALUE a line", placeholder=example, lines=3)
+                label = "Reuse what identical earlier runs computed"
+                form.add("reuse", gr.Checkbox, spelt.FLAG, label=label)
+                preset_file = _preset_files(state, form)
             with gr.Row():
                 load = gr.Button("Load the model", min_width=120)
                 check = gr.Button("Check this machine", min_width=120)
@@ -143,96 +219,57 @@ def build(state: ServerState, tabs: gr.Tabs) -> Tab:
                 )
                 plan = gr.Button("Plan: will it fit?", min_width=120)
         with gr.Column(scale=2):
-            planned = panel("plan")
-            checks, samples = panel("checks"), panel("erasure")
-            onward = gr.Button("Next: choose what to retain →")
-            facts = panel("inspection")
+            planned, checks, facts = panel("plan"), panel("checks"), panel("inspection")
             chart = gr.Plot(show_label=False, elem_id="difference-chart", visible=False)
-    filled, inputs = [*form.widgets, purpose, whole], {preset, lines, *form.widgets}
+            samples = panel("erasure")
+            onward = gr.Button("Next: choose what to retain →")
 
-    def fill(name: str, study: Study) -> list[Any]:
-        return [
-            *form.filled(study),
-            html("purpose", study.description),
-            gr.update(value=_title(name)),
-        ]
+    def take_model(file: str) -> None:
+        # What was said of the last file is not known of this one.
+        values: dict[str, Any] = {
+            "model.erased": keep_upload(file),
+            "model.eraser": None,
+            "model.also_erased": [],
+            "model.all_listed": False,
+        }
+        state.edit(lambda draft: draft.with_values(values))
+        if not state.jobs.status.running:
+            setup_actions.inspect(state)
 
-    def restore(snapshot: Snapshot) -> list[Any]:
-        """A page that is opened after a load shows what was loaded."""
-        if not (request := snapshot.form):
-            return [gr.skip()] * (2 + len(filled))
-        shown = form.showing(request.fields)
-        return [
-            gr.update(value=request.preset),
-            request.lines,
-            *shown,
-            *fill(request.preset, load_preset(request.preset))[len(shown) :],
-        ]
+    def start_erasing(name: str | None) -> None:
+        if not name:
+            raise Refusal("Pick an eraser.")
+        state.edit(lambda draft: _erasing(draft, name))
+        setup_actions.load(state)
 
-    def request(values: dict[Any, Any]) -> PresetForm:
-        return PresetForm(values[preset], form.read(values), values[lines])
+    def start_planning(name: str) -> None:
+        setup_actions.plan(state, None if name == THIS_MACHINE else name)
 
-    def start_proposal(values: dict[Any, Any]) -> None:
-        # The lists on the form belong to the last concept, and may name the new one.
-        fields = (asked := request(values)).fields
-        models = {key: fields[key] for key in fields if key.startswith("model.") or key == "seed"}
-        setup_actions.propose(
-            state, replace(asked, fields=models), fields["concept.name"], fields["concept.kind"]
-        )
+    def run_whole() -> dict[Any, Any]:
+        setup_actions.run_whole(state)
+        return {tabs: gr.Tabs(selected="attack")}
 
-    def start_erasing(values: dict[Any, Any]) -> tuple[str, str]:
-        asked, model = request(values), {"model.erased": None, "model.eraser": values[method]}
-        setup_actions.load(state, replace(asked, fields={**asked.fields, **model}))
-        return "", values[method]
-
-    def start_planning(values: dict[Any, Any]) -> None:
-        setup_actions.plan(
-            state, request(values), None if values[hardware] == THIS_MACHINE else values[hardware]
-        )
-
-    def open_preset(file: str) -> list[Any]:
-        study = load_preset(file)
-        return [keep_upload(file), "", *fill(file, study)]
-
-    def write_preset(values: dict[Any, Any]) -> dict[str, Any]:
-        file = state.download("preset.yaml")
-        file.write_text(dump_preset(request(values).study()), encoding="utf-8")
-        return gr.update(value=str(file), visible=True)
-
-    def run_whole(values: dict[Any, Any]) -> gr.Tabs:
-        setup_actions.run_whole(state, request(values))
-        return gr.Tabs(selected="attack")
-
-    model = [form.fields[key].widget for key in ("model.erased", "model.eraser")]
-    on(preset.input, lambda name: fill(name, load_preset(name)), preset, filled)
-    on(bring.upload, open_preset, bring, [preset, lines, *filled])
-    on(write.click, write_preset, inputs, written)
-    # What was said of the last file is not known of this one.
-    lost = [form.fields[key].widget for key in ("model.also_erased", "model.all_listed")]
-    on(upload.upload, lambda f: (keep_upload(f), FROM_FILE, "", False), upload, [*model, *lost])
-    on(inspect.click, lambda values: setup_actions.inspect(state, request(values)), inputs)
-    on(propose.click, start_proposal, inputs)
-    on(erase.click, start_erasing, {*inputs, method}, model)
-    on(check.click, lambda values: setup_actions.check(state, request(values)), inputs)
-    on(plan.click, start_planning, {*inputs, hardware})
-    on(load.click, lambda values: setup_actions.load(state, request(values)), inputs)
-    on(whole.click, run_whole, inputs, tabs)
+    form.on_upload(upload, take_model)
+    form.on(inspect.click, partial(setup_actions.inspect, state))
+    form.on(propose.click, partial(setup_actions.propose, state))
+    form.on(erase.click, start_erasing, [eraser])
+    form.on(check.click, partial(setup_actions.check, state))
+    form.on(plan.click, start_planning, [hardware])
+    form.on(load.click, partial(setup_actions.load, state))
+    form.on(whole.click, run_whole, outputs=[tabs])
     on(onward.click, lambda: gr.Tabs(selected="retain"), None, tabs)
     return Tab(
         [
-            View(lambda s: [], [preset, lines, *filled], restore),
+            View(lambda s: [s.draft], [purpose, whole], _purpose),
             View(lambda s: [s.saved], [preset], _presets),
-            View(lambda s: [s.proposal], form.widgets, lambda s: form.showing(s.proposal or {})),
-            View(lambda s: [s.loaded], [samples], _erasure),
+            View(lambda s: [s.loaded, s.outdated], [samples], _erasure),
             View(lambda s: [s.inspection], [facts, chart], _inspection),
             View(lambda s: [s.plan], [planned], lambda s: [html("plan", s.plan) if s.plan else ""]),
             View(lambda s: [s.checks], [checks], lambda s: [html("checks", s.checks)]),
+            preset_file,
         ],
         [
-            *(
-                Button(b, lambda s: True)
-                for b in (whole, load, inspect, propose, erase, check, plan)
-            ),
-            Button(onward),
+            *map(Button, (whole, load, inspect, propose, erase, check, plan)),
+            Button(onward, lambda s: s.loaded),
         ],
     )

@@ -14,6 +14,7 @@ from starlette.middleware import Middleware
 from starlette.routing import Route
 
 from pgu_app.runs.history import Viewer
+from pgu_app.server.jobs import JobStatus
 from pgu_app.server.snapshot import Snapshot
 from pgu_app.server.state import ServerState
 from pgu_app.sources import data_folder
@@ -29,10 +30,12 @@ from pgu_app.ui import (
     present_tab,
     retain_tab,
 )
-from pgu_app.ui.gate import LARGEST_UPLOAD, Access, Gate
+from pgu_app.ui.form import Form
+from pgu_app.ui.gate import LARGEST_UPLOAD, Access, Gate, sign_out
 from pgu_app.ui.gradio_internals import Page, calm_queue, served_folder
 from pgu_app.ui.run_view import pictures_at
 from pgu_app.ui.view import QUIET, Tab, View, html, inbox, on, page_template, panel, viewer_of
+from pgu_app.ui.wiring import Wiring
 
 STEPS = {"model": model_tab, "retain": retain_tab, "harden": harden_tab, "attack": attack_tab}
 OTHERS = {
@@ -61,20 +64,37 @@ class Sent:
 
 def build_page(state: ServerState) -> gr.Blocks:
     with Page(title="PGU Studio", analytics_enabled=False, delete_cache=(3600, 86400)) as page:
-        gr.Markdown("## PGU Studio · does an erased concept stay erased after fine-tuning?")
+        with gr.Row(elem_id="heading"):
+            gr.Markdown("## PGU Studio · does an erased concept stay erased after fine-tuning?")
+            account = panel("account")
         with gr.Row(elem_id="strip"):
-            strip = panel()
+            strip = panel("status")
             stop = gr.Button("Stop", variant="stop", scale=0, min_width=90)
         built: dict[str, Tab] = {}
-        frames = {}
+        frames, wiring = {}, Wiring()
+        stale = wiring.stale
+        forms = study_form, deletion_form = (
+            Form(state, "draft", wiring),
+            Form(state, "deletion", wiring),
+        )
         with gr.Tabs(elem_id="tabs") as tabs:
             for number, (name, module) in enumerate((STEPS | OTHERS).items(), 1):
                 title = f"{number}. {name.capitalize()}" if name in STEPS else name.capitalize()
                 with gr.Tab(title, id=name, render_children=True) as frames[name]:
-                    built[name] = module.build(state, tabs)
+                    form = deletion_form if module is delete_tab else study_form
+                    built[name] = module.build(state, form, tabs)
+        for form in forms:
+            form.connect()
         views = [view for tab in built.values() for view in tab.views]
-        seen, stale, shown = gr.State(), gr.Number(0, visible="hidden"), gr.State("model")
+        seen, shown = gr.State(), gr.State("model")
         point, popup = inbox("point"), panel("popup")
+        gr.HTML(html("download_errors"), padding=False, elem_id="download-errors")
+
+        def progress(now: Snapshot, status: JobStatus) -> dict[Any, Any]:
+            """Every answer has these, so that Stop depends on nothing else being drawn."""
+            error = deletion_form.in_its_words(study_form.in_its_words(status.error))
+            stoppable = gr.update(interactive=status.running or bool(now.visitors))
+            return {strip: html("strip", now, status, error), stop: stoppable}
 
         async def poll(last: Sent | None, request: gr.Request) -> Any:
             """Answer when there is news, or after about two seconds with the job's progress.
@@ -86,9 +106,9 @@ def build_page(state: ServerState) -> gr.Blocks:
                 status, now = state.status_for(viewer), state.seen_by(viewer)
                 # A page with no state is still arriving; a second drawing would wipe its form.
                 if last and (not now.same(last.snapshot) or last.running != status.running):
-                    return {strip: html("strip", now, status), stale: time.time()}
+                    return progress(now, status) | wiring.draw_again()
                 await asyncio.sleep(0.2)
-            return {strip: html("strip", now, status)}
+            return progress(now, status)
 
         def refresh(viewer: Viewer, values: dict[Any, Any]) -> dict[Any, Any]:
             # The status is read first: a job that has ended has published everything it will.
@@ -96,8 +116,9 @@ def build_page(state: ServerState) -> gr.Blocks:
             names = dict.fromkeys([*STEPS, values[shown]] if viewer.trusted else ["present"])
             drawn, idle = dict(last.drawn) if last else {}, not status.running
             was = dict(last.enabled) if last else {}
-            enabled = was | {stop: status.running or bool(now.visitors)}
-            updates: dict[Any, Any] = {strip: html("strip", now, status)}
+            enabled, updates = dict(was), progress(now, status)
+            for form in forms if viewer.trusted else ():
+                updates |= form.updates(values)
             for name in names:
                 enabled |= {b.widget: idle and bool(b.needs(now)) for b in built[name].buttons}
                 for view in built[name].views:
@@ -111,9 +132,9 @@ def build_page(state: ServerState) -> gr.Blocks:
 
         def arrive(viewer: Viewer, values: dict[Any, Any]) -> dict[Any, Any]:
             """After a reload, go back to the attack if there is one."""
-            updates = refresh(viewer, values | {seen: None})
+            updates = refresh(viewer, values | {seen: None}) | {account: html("account", viewer)}
             if viewer.trusted:
-                back = {tabs: gr.Tabs(selected="attack")} if state.snapshot.result else {}
+                back = {tabs: gr.Tabs(selected="attack")} if state.snapshot.charted else {}
                 return updates | back
             return updates | {tabs: gr.Tabs(selected="present")}
 
@@ -126,11 +147,13 @@ def build_page(state: ServerState) -> gr.Blocks:
 
         buttons = [button.widget for tab in built.values() for button in tab.buttons]
         widgets = [*(widget for view in views for widget in view.outputs), *buttons]
+        widgets += [widget for form in forms for widget in form.widgets]
         outputs = list(dict.fromkeys([seen, stop, strip, *widgets]))
         inputs = {seen, shown, *(widget for view in views for widget in view.reads)}
-        on(page.load, arrive, inputs, [*outputs, tabs], public=True)
-        gr.Timer(1).tick(poll, seen, [strip, stale], trigger_mode="once", **QUIET)
-        on(
+        inputs |= {form.screen for form in forms}
+        wiring.on(page.load, arrive, inputs, [*outputs, tabs, account], public=True)
+        gr.Timer(1).tick(poll, seen, [strip, stop, stale], trigger_mode="once", **QUIET)
+        wiring.on(
             stale.change,
             lambda viewer, values: refresh(viewer, values) if values[seen] else gr.skip(),
             inputs,
@@ -142,7 +165,8 @@ def build_page(state: ServerState) -> gr.Blocks:
             on(frame.select, partial(turn_to, name), None, [shown, stale], queue=False, public=True)
         for view in filter(lambda view: view.follows, views):
             changes = [widget.change for widget in view.reads]
-            on(changes, partial(redraw, view), {*view.reads}, view.outputs, False, public=True)
+            again = partial(redraw, view)
+            on(changes, again, {*view.reads}, view.outputs, queue=False, public=True, raw=True)
         on(
             point.change,
             lambda text: (
@@ -163,6 +187,7 @@ def serve(state: ServerState, **address: Any) -> gr.Blocks:
     routes = [
         Route(downloads.ROUTE, partial(downloads.download, state.history)),
         Route("/pgu/sign-in", access.sign_in, methods=["POST"]),
+        Route("/pgu/sign-out", sign_out, methods=["POST"]),
     ]
     page.launch(
         theme=THEME,

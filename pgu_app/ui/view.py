@@ -1,25 +1,33 @@
 """What the tabs share: how a snapshot becomes widgets, and how a click becomes a job."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from html import escape
-from operator import is_
 from threading import Lock
 from typing import Any
 
 import gradio as gr
 from jinja2 import Template
 
-from pgu_app.errors import Refusal, describe
+from pgu_app.config.settings import Settings
+from pgu_app.errors import Refusal, describe, log_fault
 from pgu_app.report.charts import Figure
 from pgu_app.report.rendering import templates
 from pgu_app.runs.history import Entry, Viewer
+from pgu_app.server import model_actions
 from pgu_app.server.snapshot import Snapshot
+from pgu_app.server.state import ServerState
+from pgu_app.server.uploads import without_upload_folders
 from pgu_app.ui.gradio_internals import plot_value
 
 # The queue re-analyses its whole history after each event, so frequent ones go round it.
 QUIET: dict[str, Any] = {"queue": False, "show_progress": "hidden", "api_visibility": "private"}
+
+
+def _unchanged(old: object, new: object) -> bool:
+    """Large things are compared only by identity."""
+    return old is new or (isinstance(old, str | tuple | Entry | Settings) and old == new)
 
 
 @dataclass(eq=False)
@@ -37,9 +45,19 @@ class View:
     _lock: Lock = field(default_factory=Lock)
 
     def _same(self, now: Snapshot, other: Snapshot) -> bool:
-        return now.viewer == other.viewer and all(
-            map(is_, self.watches(now), self.watches(other), strict=False)
-        )
+        watched = map(_unchanged, self.watches(now), self.watches(other), strict=True)
+        return now.viewer == other.viewer and all(watched)
+
+    def _drawn(self, now: Snapshot, read: Sequence[Any]) -> Sequence[Any]:
+        """A fault stays in its own panel, so that the rest of the page and Stop go on working."""
+        try:
+            return self.draw(now, *read)
+        except Exception as error:
+            log_fault("Drawing a panel", error)
+            cause = describe(error) if now.viewer.trusted else ""
+            note = html("failure", f"This panel could not be drawn. {cause}")
+            first = next((each for each in self.outputs if isinstance(each, gr.HTML)), None)
+            return [note if widget is first else gr.skip() for widget in self.outputs]
 
     def updates(
         self, now: Snapshot, seen: Snapshot | None, values: Mapping[Any, Any]
@@ -52,7 +70,7 @@ class View:
             if not (
                 seen and self._last and self._same(now, self._last[0]) and read == self._last[1]
             ):
-                self._last = now, read, self.draw(now, *read)
+                self._last = now, read, self._drawn(now, read)
             drawn = self._last[2]
         pairs = zip(self.outputs, drawn, strict=True)
         # Gradio takes an update apart as it sends it.
@@ -64,7 +82,7 @@ class Button:
     """A button that starts a job, and what it needs besides a free job slot."""
 
     widget: gr.Button | gr.UploadButton | gr.Radio
-    needs: Callable[[Snapshot], object] = lambda snapshot: snapshot.loaded
+    needs: Callable[[Snapshot], object] = lambda snapshot: True
 
 
 @dataclass(frozen=True)
@@ -98,19 +116,22 @@ def inbox(elem_id: str) -> gr.Textbox:
     return gr.Textbox("", elem_id=elem_id, elem_classes="pgu-unseen", container=False)
 
 
-def run_choices(entries: Sequence[Entry], chosen: str | None = None) -> dict[str, Any]:
-    """The newest run is chosen once the last choice has gone."""
-    names = [entry.name for entry in entries]
-    value: dict[str, Any] = {} if chosen in names else {"value": names[0] if names else None}
-    return gr.update(choices=[(entry.label, entry.name) for entry in entries], **value)
+def chooser(choices: Sequence[Any], old: Any, new: Any, **options: Any) -> dict[str, Any]:
+    """New choices. The value is sent only if it must change, as the user may be picking one."""
+    return gr.update(choices=choices, **options) | ({} if new == old else {"value": new})
 
 
-def estimate(job: str) -> View:
+def run_choices(entries: Iterable[Entry]) -> list[tuple[str, str]]:
+    return [(entry.label, entry.name) for entry in entries]
+
+
+def estimate(state: ServerState, job: str) -> View:
     """A line on how long a job will take, to stand beside its button."""
-    line = panel(f"{job}-estimate")
-    return View(
-        lambda s: [s.estimates], [line], lambda s: [html("purpose", s.estimates.get(job, ""))]
-    )
+
+    def draw(snapshot: Snapshot) -> list[str]:
+        return [html("purpose", model_actions.estimate(state, snapshot, job))]
+
+    return View(lambda s: [s.loaded, s.draft], [panel(f"{job}-estimate")], draw)
 
 
 def viewer_of(request: gr.Request) -> Viewer:
@@ -125,10 +146,13 @@ def on(
     outputs: Any = None,
     queue: bool = True,
     public: bool = False,
+    raw: bool = False,
+    js: str | None = None,
 ) -> None:
     """Listen quietly, for those who are signed in. A `public` handler takes the viewer first.
 
-    A refusal is shown as a message, which needs the queue.
+    A refusal is shown as a message, which needs the queue. With `raw`, Gradio does not check the
+    values: it would fail the whole request over a choice that has just been taken off a list.
     """
 
     def guarded(request: gr.Request, *values: Any) -> Any:
@@ -142,8 +166,8 @@ def on(
         except (Refusal, OSError) as error:
             message = describe(error) if viewer.trusted or isinstance(error, Refusal) else "Failed."
             # Gradio renders the message as HTML.
-            raise gr.Error(escape(message), title="Not started", print_exception=False) from None
+            text = escape(without_upload_folders(message))
+            raise gr.Error(text, title="Not started", print_exception=False) from None
 
-    gr.on(
-        triggers, guarded, inputs, outputs, trigger_mode="always_last", **QUIET | {"queue": queue}
-    )
+    options = QUIET | {"queue": queue, "preprocess": not raw, "js": js}
+    gr.on(triggers, guarded, inputs, outputs, trigger_mode="always_last", **options)

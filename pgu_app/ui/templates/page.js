@@ -6,6 +6,19 @@
     box.dispatchEvent(new Event("input", { bubbles: true }));
   };
 
+  // The server takes a field's value as an edit only once the user has touched it.
+  const counts = {};
+  const touch = (id) => (counts[id] = (counts[id] ?? 0) + 1);
+  window.pgu = { touch, touches: () => JSON.stringify({ sent_at: performance.now(), counts }) };
+  for (const type of ["input", "mousedown", "keydown", "focusout"]) {
+    document.addEventListener(type, ({ target }) => {
+      // A dropdown changes on a click, a key or on being left, with no event of its own.
+      const counted = type === "input" || target.closest?.(".block:has([role=combobox], [role=listbox])");
+      const block = target.closest?.(".block[id]");
+      if (counted && block) touch(block.id);
+    }, true);
+  }
+
   // With no frame chosen, a live run shows its latest and a stored one its first.
   const player = { run: null, frame: null, right: null, timer: null };
   const lastFrame = (show) => +show.querySelector("input").max;
@@ -30,6 +43,8 @@
     }
     for (const each of show.querySelectorAll("[data-pick]")) each.ariaPressed = each.dataset.pick === arms[1];
     show.querySelector("input").value = frame;
+    const picked = show.querySelector(`[data-pick="${arms[1]}"]`);
+    if (picked) show.querySelector("[data-animation]").search = new URLSearchParams({ arm: picked.textContent });
     const button = show.querySelector("[data-play]"), title = player.timer ? "Pause" : "Play";
     if (button.textContent !== title) button.textContent = title;
   }
@@ -50,8 +65,18 @@
     draw();
   });
   document.addEventListener("keydown", ({ key }) => {
-    if (key === "Escape") document.querySelector(".pgu-popup")?.toggleAttribute("hidden", true);
+    if (key === "Escape") for (const popup of document.querySelectorAll(".pgu-popup")) popup.hidden = true;
   });
+  // Only a download that has failed loads a page into this frame.
+  document.addEventListener("load", ({ target }) => {
+    const message = target.name === "pgu-download" && target.contentDocument?.body?.textContent;
+    if (!message) return;
+    const popup = target.parentElement.querySelector(".pgu-popup");
+    popup.querySelector("p").textContent = `The download failed. ${message}`;
+    popup.hidden = false;
+  }, true);
+  // The whole page goes full screen, so that its messages and progress still show.
+  document.addEventListener("fullscreenchange", () => document.body.classList.toggle("pgu-full", Boolean(document.fullscreenElement)));
   document.addEventListener("click", ({ target }) => {
     const { open, close, pick, go, play: playing, full } = target.dataset ?? {};
     if (open) send("opened", open);
@@ -60,7 +85,7 @@
     if (go) [player.frame] = [+go, pause()];
     if (playing !== undefined) player.timer ? pause() : play(target.closest(".pgu-show"));
     if (full !== undefined) {
-      document.fullscreenElement ? document.exitFullscreen() : document.querySelector("#presentation").requestFullscreen();
+      document.fullscreenElement ? document.exitFullscreen() : document.documentElement.requestFullscreen();
     }
     draw();
   });
@@ -81,7 +106,9 @@
         if (!plot.on || listening.has(plot)) continue;
         listening.add(plot);
         widths.observe(plot);
-        plot.on("plotly_click", ({ points: [point] }) => point.customdata && send("point", point.customdata));
+        plot.on("plotly_click", ({ points: [point] }) => {
+          if (point.customdata && !plot.closest("#published")) send("point", point.customdata);
+        });
       }
     });
   }).observe(document.documentElement, { childList: true, subtree: true });
