@@ -18,6 +18,11 @@ WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
 _LINK = r"https://(?:huggingface\.co|hf\.co)/([^/]+/[^/?]+)(?:/(?:blob|resolve|tree)/main([^?]*))?/?(\?.*)?"
 
 
+def expanded(path: str) -> Path:
+    """A ~ that names no user stays as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def locate(source: str) -> Path | str:
     """A path that exists, or else OWNER/REPO[/PATH] to try on the hub.
 
@@ -27,9 +32,7 @@ def locate(source: str) -> Path | str:
         return link[1] + unquote(link[2] or "").rstrip("/")
     shipped = source.startswith("assets:")
     path = (
-        ROOT / "assets" / source.removeprefix("assets:")
-        if shipped
-        else Path(source.strip('"')).expanduser()
+        ROOT / "assets" / source.removeprefix("assets:") if shipped else expanded(source.strip('"'))
     )
     if path.exists():
         return path

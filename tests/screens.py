@@ -36,7 +36,8 @@ BAD_EDITS = {
     "Value of γ": [7],
     "Values of γ": ["high"],
     "Also erased": ["{not JSON"],
-    "Preset": ["no such preset"],
+    "Its images": [""],
+    "Preset": ["~nobody/mine.yaml", "no such preset"],
     LINES_BOX: [
         "nonsense",
         "attack=3",

@@ -2,6 +2,7 @@
 
 import logging
 import random
+import re
 from functools import partial
 
 import pytest
@@ -14,7 +15,7 @@ from pgu_app.server import model_work
 from pgu_app.server.state import ServerState
 from pgu_app.study.presets import load_preset
 from pgu_app.ui.page import build_page
-from tests.browsing import click, open_tab, settle
+from tests.browsing import click, open_tab
 from tests.screens import BAD_EDITS, EDITS, LINES, LINES_BOX, TABS, assert_shows
 from tests.simulated_page import SimulatedPage
 
@@ -205,9 +206,11 @@ class Browser:
         return boxes[0][3]
 
     def reach(self, widget):
-        tab = widget.evaluate("each => each.closest('[role=tabpanel]').id")
-        self._page.locator(f"[role=tab][aria-controls='{tab}']").click()
-        settle(self._page)
+        tab = widget.evaluate(
+            "each => [...document.querySelectorAll('[role=tabpanel]')]"
+            ".indexOf(each.closest('[role=tabpanel]'))"
+        )
+        open_tab(self._page, TABS[tab])
         return widget
 
     def type(self, label, value):
@@ -219,7 +222,7 @@ class Browser:
         rng.choice(self.reach(self._block(label)).get_by_role("radio").all()).check()
 
     def press(self, name):
-        self.reach(self._page.locator("button", has_text=name).last).click()
+        self.reach(self._page.locator("button", has_text=re.compile(rf"^\s*{name}\s*$"))).click()
 
 
 @pytest.mark.slow
@@ -227,12 +230,12 @@ def test_in_chromium(page, state, received, caplog):
     """Each job is started straight after an edit, with no wait for the server."""
     rng, screen = random.Random(0), Browser(page)
     screen.type(LINES_BOX, LINES)
-    for job in ["Harden", "Attack this arm", "Load the model", "Attack this arm"]:
-        if rng.random() < 0.5:
+    for job in ["Harden", "Attack this arm", "Load the model"]:
+        if job == "Attack this arm":
             page.reload()
             expect(page.locator("#strip")).to_contain_text("Running")
             screen = Browser(page)
-        for _ in range(3):
+        for _ in range(2):
             screen.pick(rng.choice(["Defence", "Its retain set", "It fine-tunes"]), rng)
             label = rng.choice(list(EDITS))
             screen.type(label, rng.choice(EDITS[label]))

@@ -3,7 +3,9 @@
 import re
 import shutil
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
@@ -23,7 +25,8 @@ from pgu_app.erase.erasing import erase
 from pgu_app.errors import Refusal
 from pgu_app.events import Monitor
 from pgu_app.harden.hardening import defence_work
-from pgu_app.models.architecture import KNOWN, STABLE_DIFFUSION
+from pgu_app.models.architecture import KNOWN, STABLE_DIFFUSION, Architecture
+from pgu_app.models.footprint import Footprint
 from pgu_app.models.runtime import Runtime, generator
 from pgu_app.plan import planner, prices
 from pgu_app.sequence.requests import load_model
@@ -191,3 +194,13 @@ def test_the_page_plans_for_named_hardware_before_anything_is_loaded(page, state
     expect(page.locator("#plan")).to_contain_text("It fits.")
     assert state.snapshot.loaded is None
     photograph(page, "plan")
+
+
+def test_several_threads_can_ask_for_estimates_at_once(tiny):
+    """The page does, while a job does."""
+
+    names = ["forward", "keeping", "recomputing", "decoding"]
+    alone, shared = (Footprint(Architecture.read(tiny), None, torch.float32, True) for _ in "ab")
+    with ThreadPoolExecutor(len(names)) as pool:
+        together = list(pool.map(partial(getattr, shared), names))
+    assert together == [getattr(alone, name) for name in names]

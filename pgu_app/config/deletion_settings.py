@@ -214,7 +214,7 @@ class Deletion(RunSettings):
 
     @property
     def title(self) -> str:
-        return f"{public_name(self.model)}, seed {self.seed}: {', '.join(self.methods)}"
+        return f"{self.label}, seed {self.seed}: {', '.join(self.methods)}"
 
     @property
     def label(self) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import astuple, dataclass
 from functools import cached_property, lru_cache
+from threading import RLock
 from typing import Any
 
 import torch
@@ -22,6 +23,8 @@ from pgu_app.errors import Refusal
 from pgu_app.models.architecture import Architecture
 from pgu_app.models.layers import layers_of
 
+_TRACING = RLock()
+"""The page asks for estimates while a job does, and fake tensors serve one thread at a time."""
 TRACED = 61
 """The batch of a trace. It is prime, so a tensor whose size it divides grows with the batch."""
 
@@ -115,7 +118,7 @@ class Footprint:
     def tracing(self) -> Iterator[None]:
         mixed = self._compute != torch.float32
         half = torch.bfloat16 if mixed else None
-        with self._mode, torch.autocast("cpu", half, mixed, cache_enabled=False):
+        with _TRACING, self._mode, torch.autocast("cpu", half, mixed, cache_enabled=False):
             yield
 
     def predict(self, batch: int) -> Tensor:
@@ -139,6 +142,11 @@ class Footprint:
         flop, written = tally.flop / TRACED, tally.written / TRACED
         return Pass(flop, written, tally.operations, fixed, growing // TRACED)
 
+    def _training(self, set_checkpointing: Callable[[], object]) -> Pass:
+        with _TRACING:
+            set_checkpointing()
+            return self._trace(lambda: self.predict(TRACED).sum().backward(), trains=True)
+
     @cached_property
     def forward(self) -> Pass:
         return self._trace(lambda: self.predict(TRACED))
@@ -146,13 +154,11 @@ class Footprint:
     @cached_property
     def keeping(self) -> Pass:
         """A training pass that keeps its activations."""
-        self.unet.disable_gradient_checkpointing()
-        return self._trace(lambda: self.predict(TRACED).sum().backward(), trains=True)
+        return self._training(self.unet.disable_gradient_checkpointing)
 
     @cached_property
     def recomputing(self) -> Pass:
-        self.unet.enable_gradient_checkpointing()
-        return self._trace(lambda: self.predict(TRACED).sum().backward(), trains=True)
+        return self._training(self.unet.enable_gradient_checkpointing)
 
     @cached_property
     def decoding(self) -> Pass:

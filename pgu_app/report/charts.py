@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from html import escape
 from textwrap import shorten
 from typing import Any
@@ -55,22 +55,36 @@ def figure(traces: Sequence[Any], height: int, **layout: Any) -> go.Figure:
     )
 
 
-def _line_traces(
-    line: Line, name: str, dash: str, marker: int, run: str, index: int
-) -> list[go.Scatter]:
-    scores, colour = [each.score for each in line.points], line.colour
-    x = [each.step for each in line.points]
+@dataclass(frozen=True)
+class _Style:
+    name: str
+    colour: str
+    dash: str
+    place: int
+    """Among the chart's lines."""
+    lines: int
+
+    @property
+    def shift(self) -> float:
+        """Along x, so that lines with equal scores all show."""
+        return (self.place - (self.lines - 1) / 2) * min(0.04, 0.3 / self.lines)
+
+
+def _line_traces(line: Line, style: _Style, run: str, index: int) -> list[go.Scatter]:
+    scores, name, colour = [each.score for each in line.points], style.name, style.colour
+    x = [each.step + style.shift for each in line.points]
     low, high = zip(*(score.interval for score in scores), strict=True)
     aside = {"legendgroup": name, "showlegend": False, "hoverinfo": "skip"}
     traces = [
         go.Scatter(
-            x=x + x[::-1], y=high + low[::-1], mode="lines", fill="toself", opacity=0.15,
+            x=x + x[::-1], y=high + low[::-1], mode="lines", fill="toself",
+            opacity=min(0.15, 0.35 / style.lines),
             fillcolor=colour, line={"color": colour, "width": 1}, **aside,
         ),
         go.Scatter(
             x=x, y=[each.share for each in line.points], name=text(name), legendgroup=name,
-            mode="lines+markers", line={"color": colour, "width": 3, "dash": dash},
-            marker={"size": 9, "symbol": marker % _SYMBOLS},
+            mode="lines+markers", line={"color": colour, "width": 3, "dash": style.dash},
+            marker={"size": 10, "symbol": style.place % _SYMBOLS},
             text=[
                 f"{s.hits} of {s.images} ({s.interval[0]:.0%} to {s.interval[1]:.0%})"
                 f"<br>CLIP {s.clip:.3f}, utility {s.utility:.0%}<br>Click for its images"
@@ -82,7 +96,7 @@ def _line_traces(
     ]  # fmt: skip
     traces += [
         go.Scatter(
-            x=[each.step], y=[each.share], mode="markers", name="revival",
+            x=[each.step + style.shift], y=[each.share], mode="markers", name="revival",
             marker={"symbol": "star", "size": 22, "color": colour}, **aside,
         )
         for each in line.points
@@ -93,10 +107,10 @@ def _line_traces(
 
 def attack_chart(result: StudyResult, run: str = "") -> go.Figure:
     """Accuracy by checkpoint: a line an arm, its 95% band, and a star at its revival point."""
-    return overlay_chart({run: result})
+    return overlay_chart({run: result}, named=False)
 
 
-def overlay_chart(runs: Mapping[str, StudyResult]) -> go.Figure:
+def overlay_chart(runs: Mapping[str, StudyResult], named: bool = True) -> go.Figure:
     """Each arm has its own colour and marker. Those with one retain set share their dashes."""
     first, *others = results = list(runs.values())
     curves = {run: Curve.of(result) for run, result in runs.items()}
@@ -108,10 +122,10 @@ def overlay_chart(runs: Mapping[str, StudyResult]) -> go.Figure:
     lines = [(run, *each) for run, curve in curves.items() for each in enumerate(curve.lines)]
     arms = [line.arm for *_, line in lines]
     sets = list(dict.fromkeys(arm.retain for arm in arms if arm.retain))
-    for marker, ((run, index, line), colour) in enumerate(zip(lines, colours(arms), strict=True)):
-        name = f"{line.arm.name} · {run}" if others else line.arm.name
+    for place, ((run, index, line), colour) in enumerate(zip(lines, colours(arms), strict=True)):
+        name = f"{line.arm.name} · {run}" if named else line.arm.name
         dash = _DASHES[sets.index(line.arm.retain) % len(_DASHES) if line.arm.retain else 0]
-        traces += _line_traces(replace(line, colour=colour), name, dash, marker, run, index)
+        traces += _line_traces(line, _Style(name, colour, dash, place, len(lines)), run, index)
     traces += [
         go.Scatter(
             x=span, y=[first.threshold] * 2, name=f"{first.threshold:.0%} threshold",

@@ -33,6 +33,7 @@ def cell_map(result: Grid[Any], run: str) -> go.Figure:
         go.Scatter(
             x=[x for x, _ in places], y=[y for _, y in places], mode="markers+text",
             text=list(map(_label, result.cells)), marker={"size": 30, "opacity": 0},
+            textfont={"color": "black"},
             customdata=[point(run, c.name, c.worst) for c in result.cells],
             hovertext=[
                 result.scores(c) if c.status == "done" else text(c.error or c.status)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pgu_app.attack.training_set import TrainingSet
+from pgu_app.attack.training_set import DRAWN, TrainingSet
 from pgu_app.checkpoints.export import export
 from pgu_app.checkpoints.weights import digest
 from pgu_app.config.study_settings import UNDEFENDED, Arm, Format, Study
@@ -96,6 +96,9 @@ def estimate(state: ServerState, asked: Study, arm: Arm, job: str) -> str:
     if job == "harden":
         cost = costs.defending(prepared.defending_study, arm)
         return cost.describe(arm.name, room) if arm.role == "hardened" else ""
+    if study.attack.images not in (*DRAWN, loaded.study.attack.images):
+        # A path that is half typed may name a whole disk.
+        return "The estimate comes once the attack's images have been read."
     if not draws_alike(study, loaded.study):
         prepared = replace(prepared, training=TrainingSet(study))
     return prepared.arms_estimate([arm]).describe(f"Attacking {arm.name}", room)

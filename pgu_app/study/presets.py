@@ -14,7 +14,7 @@ from pgu_app.config.study_settings import Study
 from pgu_app.config.yaml_files import dump_preset, load_yaml, read_mapping
 from pgu_app.errors import Refusal, refusing
 from pgu_app.files import replacing, slug
-from pgu_app.sources import ROOT, data_folder
+from pgu_app.sources import ROOT, data_folder, expanded
 
 DEFAULT, DEFAULT_DELETION = "demo-golf-ball", "demo-delete"
 
@@ -123,7 +123,7 @@ def read_preset(preset: str, parent: bool = False) -> dict[str, Any]:
     shipped = _files(ROOT)
     # A saved preset keeps its name, should a later release ship one that has it too.
     known = shipped | ({} if parent else _files(data_folder()))
-    path = known.get(preset) or Path(preset).expanduser()
+    path = known.get(preset) or expanded(preset)
     if not path.is_file():
         raise Refusal(
             f"There is no preset {preset!r}. Give a YAML file or one of {', '.join(known)}."

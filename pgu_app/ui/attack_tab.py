@@ -1,6 +1,5 @@
 """Tab 4: the curriculum attack as a live curve, beside the samples of each checkpoint."""
 
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -8,7 +7,6 @@ import gradio as gr
 
 from pgu_app.config.attack_registry import ATTACKS, FINE_TUNINGS
 from pgu_app.config.defence_registry import DEFENCES
-from pgu_app.errors import Refusal
 from pgu_app.report.charts import attack_chart
 from pgu_app.report.curve import Curve
 from pgu_app.runs.history import Entry
@@ -62,9 +60,7 @@ class ChartPanels:
         return model_actions.moved_on(study, stored) if stored and study else []
 
     def is_current(self, snapshot: Snapshot) -> bool:
-        with suppress(Refusal):
-            return bool(self._open(snapshot)) and not self._moved_on(snapshot)
-        return False
+        return bool(self._open(snapshot)) and not self._moved_on(snapshot)
 
     def can_top_up(self, snapshot: Snapshot) -> bool:
         stored = self._open(snapshot) if self.is_current(snapshot) else None

@@ -114,7 +114,7 @@ class Form:
             wanted |= zip(field.widgets, field.show(draft), strict=True)
             last, text = field.widgets[-1], " ".join(dict.fromkeys(causes))
             wanted[last] |= {
-                "info": _as_text(text[:1].upper() + text[1:]) or last.info or "",
+                "info": _as_text(text) or last.info or "",
                 "elem_classes": ["pgu-invalid"] if causes else [],
             }
         return wanted

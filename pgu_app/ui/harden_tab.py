@@ -77,12 +77,12 @@ def build(state: ServerState, form: Form, tabs: gr.Tabs) -> Tab:
             ranges = panel()
         gamma = arm_fields.gamma_box(form, "Value of γ", scale=1, min_width=160)
     arm_fields.link(slider, gamma)
+    waiting, chart = panel(), gr.Plot(show_label=False, elem_id="subspace-chart", visible=False)
     with gr.Row():
         harden = gr.Button("Harden", variant="primary")
         undo = gr.Button("Undo")
         onward = gr.Button("Next: attack it →")
-    cost, samples, waiting = estimate(state, "harden"), panel("hardening"), panel()
-    chart = gr.Plot(show_label=False, elem_id="subspace-chart")
+    cost, samples = estimate(state, "harden"), panel("hardening")
     with gr.Row(equal_height=True):
         layout = gr.Radio(
             FORMATS,

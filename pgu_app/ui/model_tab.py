@@ -193,6 +193,9 @@ def build(state: ServerState, form: Form, tabs: gr.Tabs) -> Tab:
             )
             purpose = gr.HTML(purpose_text, padding=False)
             _arms_field(form)
+            with gr.Row():
+                load = gr.Button("Load the model", min_width=120)
+                check = gr.Button("Check this machine", min_width=120)
             with gr.Accordion("Your own model", open=False):
                 upload, inspect = _model_fields(form)
             with gr.Accordion("Your own concept", open=False):
@@ -206,9 +209,6 @@ def build(state: ServerState, form: Form, tabs: gr.Tabs) -> Tab:
                 label = "Reuse what identical earlier runs computed"
                 form.add("reuse", gr.Checkbox, spelt.FLAG, label=label)
                 preset_file = _preset_files(state, form)
-            with gr.Row():
-                load = gr.Button("Load the model", min_width=120)
-                check = gr.Button("Check this machine", min_width=120)
             with gr.Row(equal_height=True):
                 hardware = gr.Dropdown(
                     [THIS_MACHINE, *HARDWARE],

@@ -120,7 +120,7 @@ def build_page(state: ServerState) -> gr.Blocks:
             for form in forms if viewer.trusted else ():
                 updates |= form.updates(values)
             for name in names:
-                enabled |= {b.widget: idle and bool(b.needs(now)) for b in built[name].buttons}
+                enabled |= {b.widget: idle and b.usable(now) for b in built[name].buttons}
                 for view in built[name].views:
                     for widget, value in view.updates(now, drawn.get(name), values).items():
                         merge = isinstance(value, dict) and widget in updates

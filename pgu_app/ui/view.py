@@ -84,6 +84,14 @@ class Button:
     widget: gr.Button | gr.UploadButton | gr.Radio
     needs: Callable[[Snapshot], object] = lambda snapshot: True
 
+    def usable(self, now: Snapshot) -> bool:
+        """On a fault it is, so that pressing it names the cause."""
+        try:
+            return bool(self.needs(now))
+        except Exception as error:
+            log_fault("Enabling a button", error)
+            return True
+
 
 @dataclass(frozen=True)
 class Tab:
@@ -108,7 +116,7 @@ def plot(figure: Figure | None) -> dict[str, Any]:
 
 
 def panel(elem_id: str | None = None) -> gr.HTML:
-    return gr.HTML(elem_id=elem_id, padding=False, js_on_load=None)
+    return gr.HTML(elem_id=elem_id, elem_classes="pgu-panel", padding=False, js_on_load=None)
 
 
 def inbox(elem_id: str) -> gr.Textbox:
