@@ -170,6 +170,14 @@ def test_a_field_and_a_line_for_one_setting_never_disagree(page):
     assert saved(page) == load_preset("demo-golf-ball")
 
 
+def test_a_plan_says_when_the_settings_have_changed(page, state):
+    run(page, state, "Plan: will it fit?")
+    assert "have changed" not in page["plan"]
+    page.type("It fine-tunes", "lora")
+    page.refresh()
+    assert "have changed since this plan" in page["plan"]
+
+
 def test_two_open_pages_keep_each_others_edits(page, blocks):
     other = SimulatedPage(blocks)
     page.type("Seed", 2)

@@ -202,7 +202,10 @@ class StudyDraft(Draft[Study]):
 
     def with_arms(self, arms: Sequence[Arm]) -> Self:
         listed = [arm.model_dump(mode="json") for arm in arms]
-        return replace(self.with_values({"defences": listed}), arm_values={})
+        values: dict[str, Any] = {"defences": listed}
+        if any(arm.name == self.value("release.arm") for arm in self.arms if arm not in arms):
+            values["release.arm"] = None
+        return replace(self.with_values(values), arm_values={})
 
     def having_attacked(self, arm: Arm) -> Self:
         """It stays in the study when the form goes on to another, beside the undefended arm."""

@@ -38,7 +38,7 @@ def plan(state: ServerState, hardware: str | None) -> None:
     study = state.study()
 
     def work(monitor: Monitor) -> None:
-        state.show(plan=None)
+        state.show(plan=None, planned=study)
         monitor.say("Tracing the model's passes")
         state.show(plan=planner.plan(study, hardware))
 
@@ -69,7 +69,7 @@ def check(state: ServerState) -> None:
     study = state.study()
 
     def work(monitor: Monitor) -> None:
-        state.show(checks=())
+        state.show(checks=(), checked=study)
         for each in run_checks(study, monitor):
             state.show(checks=(*state.snapshot.checks, each))
 

@@ -68,7 +68,10 @@ class Snapshot:
     inspection: Inspection | None = None
     """Of the last file that was read, which need not be the loaded one."""
     checks: tuple[Check, ...] = ()
+    checked: Study | None = None
     plan: Plan | None = None
+    planned: Study | None = None
+    """What the checks and the plan were made for."""
     loaded: LoadedSummary | None = None
     galleries: Mapping[str, tuple[Sample, ...]] = field(default_factory=dict)
     comparison: Comparison | None = None

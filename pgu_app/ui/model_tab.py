@@ -56,6 +56,15 @@ def _inspection(snapshot: Snapshot) -> list[Any]:
     return [html("inspection", found) if found else "", chart]
 
 
+def _plan(snapshot: Snapshot) -> list[str]:
+    plan = snapshot.plan
+    return [html("plan", plan, snapshot.planned == snapshot.draft.valid) if plan else ""]
+
+
+def _checks(snapshot: Snapshot) -> list[str]:
+    return [html("checks", snapshot.checks, snapshot.checked == snapshot.draft.valid)]
+
+
 def _written(snapshot: Snapshot) -> list[Any]:
     """The file goes once the page shows something else."""
     source, file = snapshot.written or (None, None)
@@ -264,8 +273,8 @@ def build(state: ServerState, form: Form, tabs: gr.Tabs) -> Tab:
             View(lambda s: [s.saved], [preset], _presets),
             View(lambda s: [s.loaded, s.outdated], [samples], _erasure),
             View(lambda s: [s.inspection], [facts, chart], _inspection),
-            View(lambda s: [s.plan], [planned], lambda s: [html("plan", s.plan) if s.plan else ""]),
-            View(lambda s: [s.checks], [checks], lambda s: [html("checks", s.checks)]),
+            View(lambda s: [s.plan, s.planned == s.draft.valid], [planned], _plan),
+            View(lambda s: [s.checks, s.checked == s.draft.valid], [checks], _checks),
             preset_file,
         ],
         [
