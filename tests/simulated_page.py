@@ -78,6 +78,7 @@ class SimulatedPage:
         if reported:
             self._fire(widget, "input")
             self._fire(widget, "change")
+            self._fire(self.widget("edited"), "change")
 
     def press(self, name):
         """Returns the message, if it is refused."""

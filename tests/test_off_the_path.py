@@ -145,8 +145,8 @@ def test_a_mistake_is_named_by_its_label_and_outlives_a_reload(state, blocks, la
         assert again[label] == value
         if label != LINES_BOX:
             assert message.startswith(f"{label}: ")
-            assert not re.search(r"[a-z]\.\w", message)
-            assert again.props(again.widget(label))["elem_classes"] == ["pgu-invalid"]
+            assert not re.search(r"[a-z]\.(?!yaml)\w", message)
+            assert again.props(again.widget(label))["elem_classes"][-1] == "pgu-invalid"
     assert state.jobs.status.state == "idle"
 
 

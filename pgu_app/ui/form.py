@@ -8,7 +8,6 @@ import gradio as gr
 
 from pgu_app.config.settings import Invalid, Problem
 from pgu_app.errors import Refusal
-from pgu_app.runs.history import Viewer
 from pgu_app.server.draft import LINES, Draft, within
 from pgu_app.server.state import ServerState
 from pgu_app.server.uploads import without_upload_folders
@@ -16,6 +15,13 @@ from pgu_app.ui.field_text import AS_IT_IS, Spelling
 from pgu_app.ui.screen import Field, Props, Screen
 from pgu_app.ui.view import on
 from pgu_app.ui.wiring import Wiring
+
+FIELD = "pgu-field"
+
+
+def as_field(elem_id: str) -> dict[str, Any]:
+    """The options by which page.js knows a widget whose touches count."""
+    return {"interactive": True, "elem_id": elem_id, "elem_classes": [FIELD]}
 
 
 def _as_text(words: str) -> str:
@@ -25,7 +31,7 @@ def _as_text(words: str) -> str:
 
 
 class Form:
-    """A field writes to the server's draft as it changes, and is drawn from it.
+    """A field writes to the server's draft at each pause in typing, and is drawn from it.
 
     A button sends the fields too, since its click can overtake the last keystroke.
     """
@@ -57,7 +63,7 @@ class Form:
     ) -> Any:
         """It is built with its first value, since a later one could land on what was typed."""
         first = show(getattr(self._state.first, self._name))
-        usual = {"interactive": True, "elem_id": f"{self._name}-{len(self.fields)}"}
+        usual = as_field(f"{self._name}-{len(self.fields)}")
         widget = kind(**usual | options | first)
         self.fields.append(Field([key], [widget], lambda draft: [show(draft)], write))
         return widget
@@ -115,14 +121,19 @@ class Form:
             last, text = field.widgets[-1], " ".join(dict.fromkeys(causes))
             wanted[last] |= {
                 "info": _as_text(text) or last.info or "",
-                "elem_classes": ["pgu-invalid"] if causes else [],
+                "elem_classes": [FIELD, "pgu-invalid"] if causes else [FIELD],
             }
         return wanted
 
-    def updates(self, values: Mapping[Any, Any]) -> dict[Any, Any]:
-        """What a page lacks of the draft. `values` has its `screen`."""
+    @property
+    def inputs(self) -> list[Any]:
+        return [self.screen, *self.widgets]
+
+    def exchange(self, values: Mapping[Any, Any]) -> dict[Any, Any]:
+        """Take a page's edits from the values of `inputs`, and give what it lacks of the draft."""
         screen, touches = values[self.screen], values[self._wiring.touches]
         with self._state.lock:
+            self._take_edits(values)
             lacking = screen.send(self._wanted(self._draft), touches)
         return {widget: gr.update(**props) for widget, props in lacking.items()}
 
@@ -165,7 +176,7 @@ class Form:
                 return self._act(lambda: handler(*(values[widget] for widget in inputs)))
 
         def listen() -> None:
-            read = self.screen, *self.widgets, *inputs
+            read = *self.inputs, *inputs
             self._wiring.on(triggers, press, read, [self._wiring.stale, *outputs])
 
         self._waiting.append(listen)
@@ -176,16 +187,5 @@ class Form:
 
     def connect(self) -> None:
         """Once every tab has added its fields."""
-
-        def changed(viewer: Viewer, values: dict[Any, Any]) -> Any:
-            if not viewer.trusted:
-                return gr.skip()
-            with self._state.lock:
-                self._take_edits(values)
-                lacking = values[self.screen].lacks(self._wanted(self._draft))
-            return self._wiring.draw_again() if lacking else gr.skip()
-
-        changes, read = [widget.change for widget in self.widgets], (self.screen, *self.widgets)
-        self._wiring.on(changes, changed, read, [self._wiring.stale], queue=False, public=True)
         for listen in self._waiting:
             listen()

@@ -111,14 +111,15 @@ def build_page(state: ServerState) -> gr.Blocks:
             return progress(now, status)
 
         def refresh(viewer: Viewer, values: dict[Any, Any]) -> dict[Any, Any]:
+            fields: dict[Any, Any] = {}
+            for form in forms if viewer.trusted else ():
+                fields |= form.exchange(values)
             # The status is read first: a job that has ended has published everything it will.
             status, now, last = state.status_for(viewer), state.seen_by(viewer), values[seen]
             names = dict.fromkeys([*STEPS, values[shown]] if viewer.trusted else ["present"])
             drawn, idle = dict(last.drawn) if last else {}, not status.running
             was = dict(last.enabled) if last else {}
-            enabled, updates = dict(was), progress(now, status)
-            for form in forms if viewer.trusted else ():
-                updates |= form.updates(values)
+            enabled, updates = dict(was), progress(now, status) | fields
             for name in names:
                 enabled |= {b.widget: idle and b.usable(now) for b in built[name].buttons}
                 for view in built[name].views:
@@ -150,11 +151,11 @@ def build_page(state: ServerState) -> gr.Blocks:
         widgets += [widget for form in forms for widget in form.widgets]
         outputs = list(dict.fromkeys([seen, stop, strip, *widgets]))
         inputs = {seen, shown, *(widget for view in views for widget in view.reads)}
-        inputs |= {form.screen for form in forms}
+        inputs |= {each for form in forms for each in form.inputs}
         wiring.on(page.load, arrive, inputs, [*outputs, tabs, account], public=True)
         gr.Timer(1).tick(poll, seen, [strip, stop, stale], trigger_mode="once", **QUIET)
         wiring.on(
-            stale.change,
+            [stale.change, wiring.edited.change],
             lambda viewer, values: refresh(viewer, values) if values[seen] else gr.skip(),
             inputs,
             outputs,

@@ -11,7 +11,7 @@ from pgu_app.server.draft import ARM, StudyDraft
 from pgu_app.server.snapshot import Snapshot
 from pgu_app.server.state import ServerState
 from pgu_app.ui.field_text import NAMES, STAGES, listed
-from pgu_app.ui.form import Form
+from pgu_app.ui.form import Form, as_field
 from pgu_app.ui.screen import Field, Props
 from pgu_app.ui.view import Button, Tab, View, estimate, html, panel, plot
 
@@ -86,7 +86,7 @@ def _column(state: ServerState, form: Form, name: str, meaning: str) -> tuple[gr
         gr.Markdown(f"### {name.capitalize()} set\n{meaning}")
         gallery = panel(f"{name}-gallery")
         ticks = gr.CheckboxGroup(
-            value=[], label=f"From the {name} set", interactive=True, elem_id=f"{name}-ticks"
+            value=[], label=f"From the {name} set", **as_field(f"{name}-ticks")
         )
         use = gr.Button(f"Use the {name} set")
     form.on(use.click, lambda: state.edit(lambda draft: draft.with_arm(retain=name)))
@@ -103,9 +103,7 @@ def build(state: ServerState, form: Form, tabs: gr.Tabs) -> Tab:
     with gr.Row():
         with gr.Column():
             info = "Separated by commas. They join the ticked ones."
-            own = gr.Textbox(
-                "", label="Your own concepts", info=info, interactive=True, elem_id="own"
-            )
+            own = gr.Textbox("", label="Your own concepts", info=info, **as_field("own"))
         with gr.Column():
             own_gallery = panel("own-gallery")
     boxes = [visual, semantic, own]

@@ -64,7 +64,7 @@ class Screen:
         for widget, props in zip(part.widgets, part.show(draft), strict=True):
             self._meant[widget] = self._meant.get(widget, {}) | {"value": props["value"]}
 
-    def lacks(self, wanted: Mapping[Any, Props]) -> dict[Any, Props]:
+    def _lacks(self, wanted: Mapping[Any, Props]) -> dict[Any, Props]:
         lacking = {}
         for widget, props in wanted.items():
             meant = self._meant.get(widget, {})
@@ -75,7 +75,7 @@ class Screen:
         return {widget: props for widget, props in lacking.items() if props}
 
     def send(self, wanted: Mapping[Any, Props], touches: Touches) -> dict[Any, Props]:
-        lacking, self.drawn = self.lacks(wanted), True
+        lacking, self.drawn = self._lacks(wanted), True
         self._meant |= wanted
         for widget, props in lacking.items():
             if "value" in props:

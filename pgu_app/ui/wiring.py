@@ -1,4 +1,4 @@
-"""The two hidden widgets through which the page is drawn again and tells what was touched."""
+"""The hidden widgets through which the page is drawn again, and tells what was touched."""
 
 import json
 import time
@@ -8,12 +8,14 @@ from typing import Any
 import gradio as gr
 
 from pgu_app.ui.screen import Touches
-from pgu_app.ui.view import on
+from pgu_app.ui.view import inbox, on
 
 
 class Wiring:
     def __init__(self) -> None:
         self.stale = gr.Number(0, visible="hidden")
+        self.edited = inbox("edited")
+        """Each request costs the browser a tenth of a second, so a keystroke makes none itself."""
         self.touches = gr.Textbox("{}", visible="hidden", elem_id="touches")
 
     def draw_again(self) -> dict[Any, Any]:

@@ -142,6 +142,8 @@ def serving(root, cache):
         patch.setattr(constants, "ENDPOINT", hub.url)
         patch.setattr(constants, "HF_HUB_CACHE", str(cache))
         patch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+        patch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", constants.DEFAULT_ETAG_TIMEOUT)
+        patch.delenv("HF_HUB_ETAG_TIMEOUT", raising=False)
         patch.setenv("HF_ENDPOINT", hub.url)
         patch.setenv("HF_HUB_CACHE", str(cache))
         patch.setenv("HF_XET_CACHE", str(cache / "xet"))

@@ -8,14 +8,19 @@
 
   // The server takes a field's value as an edit only once the user has touched it.
   const counts = {};
-  const touch = (id) => (counts[id] = (counts[id] ?? 0) + 1);
+  let pausing;
+  const touch = (id, typing = true) => {
+    counts[id] = (counts[id] ?? 0) + 1;
+    clearTimeout(pausing);
+    pausing = setTimeout(() => send("edited", ""), typing ? 400 : 60);
+  };
   window.pgu = { touch, touches: () => JSON.stringify({ sent_at: performance.now(), counts }) };
   for (const type of ["input", "mousedown", "keydown", "focusout"]) {
     document.addEventListener(type, ({ target }) => {
       // A dropdown changes on a click, a key or on being left, with no event of its own.
       const counted = type === "input" || target.closest?.(".block:has([role=combobox], [role=listbox])");
       const block = target.closest?.(".block[id]");
-      if (counted && block) touch(block.id);
+      if (counted && block?.matches(".pgu-field")) touch(block.id, !target.matches("[type=checkbox], [type=radio]"));
     }, true);
   }
 
