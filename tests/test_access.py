@@ -144,6 +144,7 @@ def test_on_a_space_only_the_owner_and_named_users_are_trusted(state, monkeypatc
     assert opening_preset() == "sd14-golf-ball-quick"
 
 
+@pytest.mark.slow
 def test_a_visitor_watches_what_is_published_and_runs_their_own_demo(browser, state, monkeypatch):
     monkeypatch.setenv("PGU_SHARED", "1")
     monkeypatch.setattr(visitors, "SETTINGS", [*QUICK_LINES, "defences=[none]"])

@@ -52,6 +52,7 @@ def work_of(monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_a_second_study_recomputes_only_what_is_new_and_says_so(tmp_path, work_of):
     shared = {"reuse": True, "model.erased": None, "attack.curriculum": ["egg"]}
     first, work = work_of(quick_study(shared), tmp_path / "first")

@@ -39,6 +39,7 @@ def test_every_jpeg_copy_of_a_retained_face_is_caught_and_no_other_face(tmp_path
 
 
 @pytest.mark.parametrize(("size", "quality"), [(16, 75), (256, 90)])
+@pytest.mark.slow
 def test_a_poor_copy_of_a_memorised_face_deletes_the_face_itself(tmp_path, size, quality):
     (targets := tmp_path / "targets").mkdir()
     as_people_hold_it(FACES / "targets" / "04.png", targets / "face.jpg", size, quality)

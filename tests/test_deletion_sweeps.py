@@ -139,6 +139,7 @@ def test_the_command_goes_on_past_a_failed_cell_and_notices_other_targets(tmp_pa
     )
 
 
+@pytest.mark.slow
 def test_a_sweep_from_the_delete_tab(page, state, targets):
     open_tab(page, "Delete images")
     click(page, "Methods and settings")

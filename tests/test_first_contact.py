@@ -77,6 +77,7 @@ def test_sd14_presets_mark_each_value_and_have_a_quick_variant(name):
     assert quick.topped_up(100).with_values({"description": full.description}) == full
 
 
+@pytest.mark.slow
 def test_topping_up_equals_the_larger_run_and_trains_no_defence_again(tmp_path, monkeypatch):
     def run(images, out):
         counts = [f"judge.images={images}", f"judge.utility_images={images}", "model.erased=null"]

@@ -29,7 +29,6 @@ from pgu_app.study.presets import load_deletion
 from tests.stand_in.device import hollow
 from tests.usage import every_job
 
-pytestmark = pytest.mark.slow
 T4, L4 = HARDWARE["t4-small"], HARDWARE["l4"]
 
 
@@ -69,6 +68,7 @@ def watching(**gauges):
         ended.set()
 
 
+@pytest.mark.large
 def test_a_whole_visit_to_the_quick_study_fits_a_t4_space(space, models, monkeypatch):
     monkeypatch.setenv("SPACE_ID", "someone/pgu")
     monkeypatch.setenv("ACCELERATOR", "t4-small")
@@ -93,6 +93,7 @@ def test_a_whole_visit_to_the_quick_study_fits_a_t4_space(space, models, monkeyp
     assert peaks["disk"] < T4.disk
 
 
+@pytest.mark.large
 def test_every_step_of_the_gpu_benchmark_fits_an_l4_and_peaks_near_its_plan(models):
     study = gpu.study_of(models | {"harden.samples": 8})
     with hollow("bf16", L4.card.memory):
@@ -104,6 +105,7 @@ def test_every_step_of_the_gpu_benchmark_fits_an_l4_and_peaks_near_its_plan(mode
     assert [str(r) for r in planned if not 0.8 < r.peak / r.planned_peak < 1.03] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["sd14-delete", "celebahq-delete"])
 def test_a_deletion_and_its_sharpness_fit_a_t4(models, tmp_path, preset):
     folder = models["model.base"]

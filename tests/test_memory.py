@@ -18,6 +18,7 @@ from tests.studies import QUICK, TINY, load, quick_study
 from tests.usage import every_job, fill_in
 
 
+@pytest.mark.slow
 def test_one_model_is_on_the_device_whatever_the_page_does(plug_in, state, monkeypatch):
     card, found, original = plug_in("mps"), [], Diffusion.load
 

@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 
+import pytest
 from playwright.sync_api import expect
 
 from pgu_app.checkpoints.opening import open_checkpoint
@@ -99,6 +100,7 @@ def test_the_four_tabs_lead_into_one_another(page, state):
     photograph(page, "report")
 
 
+@pytest.mark.slow
 def test_a_model_is_erased_on_the_page_and_meets_the_other_attacks(page, state):
     type_settings(page, "retain={visual: [egg], semantic: [apple]}", "attack.stress=[1]")
     click(page, "Erase it here")
@@ -122,6 +124,7 @@ def test_a_model_is_erased_on_the_page_and_meets_the_other_attacks(page, state):
     photograph(page, "other-attacks")
 
 
+@pytest.mark.slow
 def test_one_click_runs_a_job_that_outlives_its_page_and_stops(page, state):
     # Nothing is typed or opened first, as on a first visit.
     click(page, "Run the whole demo")
@@ -180,6 +183,7 @@ def test_bad_settings_and_failures_name_their_cause(page, state, tmp_path):
     assert state.snapshot.loaded.study.retain == load_preset("demo-van-gogh").retain
 
 
+@pytest.mark.slow
 def test_a_practitioners_own_file_concept_and_images(page, state, tmp_path):
     path, changes = producers.uce(tmp_path)
     type_settings(page, "retain={visual: [egg], semantic: [apple]}")
@@ -189,6 +193,11 @@ def test_a_practitioners_own_file_concept_and_images(page, state, tmp_path):
     expect(page.get_by_label("Erased model")).to_have_value(re.compile(r"uce\.safetensors"))
     expect(page.get_by_label("It has lost no others")).not_to_be_checked()
     expect(page.locator("#inspection")).to_contain_text("Which erased it?")
+    expect(page.locator("#inspection")).not_to_contain_text("uploads")
+    assert (
+        page.locator("#inspection").bounding_box()["y"]
+        < page.locator("#erasure").bounding_box()["y"]
+    )
     click(page, "Your own concept")
     page.get_by_label("Erased concept").fill("moon")
     page.get_by_label("Sensitive").check()

@@ -4,6 +4,7 @@ import re
 import shutil
 import zipfile
 
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -20,6 +21,7 @@ def fetched(page, link):
     return download.value.path()
 
 
+@pytest.mark.slow
 def test_a_run_is_presented_kept_repeated_and_deleted(page, state, tmp_path):
     type_settings(page, "retain={visual: [egg], semantic: [apple]}", "model.eraser=esd-u")
     click(page, "Run the whole demo")
@@ -88,6 +90,7 @@ def test_a_run_is_presented_kept_repeated_and_deleted(page, state, tmp_path):
     assert load_preset(str(fetched(page, re.compile("KB|B ⇣")))) == load_preset(str(preset))
 
 
+@pytest.mark.slow
 def test_the_advisor_and_a_sweep(page, state):
     type_settings(
         page, "retain={visual: [egg], semantic: [apple]}", "attack.curriculum=[apple, pearl]"
@@ -126,6 +129,7 @@ def test_the_advisor_and_a_sweep(page, state):
     expect(page.get_by_role("dialog")).to_contain_text("PGU γ 0.6, visual")
 
 
+@pytest.mark.slow
 def test_the_page_asks_what_else_was_erased_and_decides_for_the_arm_that_is_picked(page, state):
     click(page, "Your own model")
     page.get_by_label("Also erased").fill("Monet | style")

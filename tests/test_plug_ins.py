@@ -80,6 +80,7 @@ def test_the_plan_counts_a_registered_defences_passes(installed):
     assert "Defend: Amplify" in pgu("plan", "demo-golf-ball", "--set", "defences=[amplify]")
 
 
+@pytest.mark.slow
 def test_an_installed_defence_is_on_the_page(installed, page, state):
     type_settings(page, "amplify.strength=0.1", "attack.curriculum=[pearl]")
     click(page, "Load the model")

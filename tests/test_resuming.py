@@ -27,6 +27,7 @@ from tests.test_run import STORED
 from tests.test_training_images import own_images
 
 
+@pytest.mark.slow
 def test_a_killed_run_is_interrupted_and_resumes_to_the_same_result(tmp_path):
     arguments = ["run", "demo-golf-ball", *SETS, "--set", "attack.epochs=8", "--out"]
     out, history = tmp_path / "runs" / "killed", History(tmp_path / "runs")

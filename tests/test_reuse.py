@@ -60,6 +60,7 @@ def test_the_mode_follows_the_card(name, low, roomy):
     assert (runtime.low, runtime.roomy, runtime.parallel_jobs) == (low, roomy, 0)
 
 
+@pytest.mark.slow
 def test_arms_side_by_side_give_what_they_give_in_turn(tmp_path):
     study, before = quick_study({"attack.trains": "lora"}), torch.get_num_threads()
     try:

@@ -86,6 +86,7 @@ def test_faces_that_the_model_never_saw_are_not_counted_as_forgotten(tmp_path):
     assert "2 of the 4 were never memorised" in result.verdict
 
 
+@pytest.mark.slow
 def test_the_demos_settings_forget_a_face_and_keep_the_others_and_watching_mends_a_weak_try(
     tmp_path,
 ):
@@ -173,6 +174,7 @@ def test_running_a_sequence_again_takes_in_its_earlier_requests(state, tmp_path)
     assert read(again)["methods"][0]["similarity"] == read(out)["methods"][0]["similarity"]
 
 
+@pytest.mark.slow
 def test_images_are_dropped_on_the_page_and_a_later_request_joins_them(page, state, tmp_path):
     open_tab(page, "Delete images")
     expect(page.locator("#deletion")).to_contain_text("The demo needs no files")

@@ -113,6 +113,7 @@ def test_a_model_that_was_never_erased_is_called_a_failed_erasure(tmp_path):
     assert "PGU cannot mend" in verdict.finding
 
 
+@pytest.mark.slow
 def test_topping_up_scores_the_same_models_on_more_images(tmp_path):
     state = start(tmp_path)
     model_actions.attack(fill_in(state, gamma=0.7, retain="visual"))

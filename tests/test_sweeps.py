@@ -202,6 +202,7 @@ LARGE = {
 }
 
 
+@pytest.mark.slow
 def test_ten_thousand_cells_are_estimated_first_and_recorded_in_few_writes(tmp_path, monkeypatch):
     notes, writes = [], []
 

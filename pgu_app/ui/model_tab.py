@@ -18,7 +18,7 @@ from pgu_app.server import setup_actions
 from pgu_app.server.draft import PRESET, StudyDraft
 from pgu_app.server.snapshot import Snapshot
 from pgu_app.server.state import ServerState
-from pgu_app.server.uploads import keep_upload
+from pgu_app.server.uploads import keep_upload, without_upload_folders
 from pgu_app.study.presets import preset_names, saved_presets
 from pgu_app.ui import field_text as spelt
 from pgu_app.ui.form import Form
@@ -53,7 +53,7 @@ def _erasure(snapshot: Snapshot) -> list[str]:
 def _inspection(snapshot: Snapshot) -> list[Any]:
     found = snapshot.inspection
     chart = plot(difference_chart(found) if found else None)
-    return [html("inspection", found) if found else "", chart]
+    return [without_upload_folders(html("inspection", found)) if found else "", chart]
 
 
 def _plan(snapshot: Snapshot) -> list[str]:
@@ -227,11 +227,11 @@ def build(state: ServerState, form: Form, tabs: gr.Tabs) -> Tab:
                     min_width=120,
                 )
                 plan = gr.Button("Plan: will it fit?", min_width=120)
-        with gr.Column(scale=2):
-            planned, checks, facts = panel("plan"), panel("checks"), panel("inspection")
-            chart = gr.Plot(show_label=False, elem_id="difference-chart", visible=False)
-            samples = panel("erasure")
+        with gr.Column(scale=2, elem_id="findings"):
+            planned, checks, samples = panel("plan"), panel("checks"), panel("erasure")
             onward = gr.Button("Next: choose what to retain →")
+            facts = panel("inspection")
+            chart = gr.Plot(show_label=False, elem_id="difference-chart", visible=False)
 
     def take_model(file: str) -> None:
         # What was said of the last file is not known of this one.
