@@ -27,7 +27,7 @@ def curves(measured: Measurements) -> go.Figure:
             go.Scatter(
                 x=ticks, y=measured.of(concept, name).curve, xaxis=f"x{panel}", name=method.title,
                 showlegend=panel == 1, mode="lines+markers", line_color=method.colour,
-                marker={"size": 8, "symbol": symbol(method, defence_registry.DEFENCES)},
+                marker={"size": 8, "symbol": symbol(list(defence_registry.DEFENCES).index(name))},
             )
         )  # fmt: skip
     left, right = (

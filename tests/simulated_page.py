@@ -105,3 +105,7 @@ class SimulatedPage:
 
     def charts(self):
         return [self[each] for each in self._props if isinstance(each, gr.Plot) and self[each]]
+
+    def fields(self):
+        fields = (each for each in self._props if "pgu-field" in (each.elem_classes or ()))
+        return [(self[each], self.props(each)["choices"]) for each in fields]

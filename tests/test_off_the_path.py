@@ -1,7 +1,9 @@
 """One step off the usual order of clicks, on a page without a browser."""
 
+import json
 import re
 import shutil
+from itertools import product
 
 import pytest
 from PIL import Image
@@ -148,6 +150,24 @@ def test_a_mistake_is_named_by_its_label_and_outlives_a_reload(state, blocks, la
             assert not re.search(r"[a-z]\.(?!yaml)\w", message)
             assert again.props(again.widget(label))["elem_classes"][-1] == "pgu-invalid"
     assert state.jobs.status.state == "idle"
+
+
+@pytest.mark.parametrize("box", [LINES_BOX, DELETION_LINES])
+def test_no_line_leaves_a_page_that_cannot_be_drawn(state, blocks, caplog, box):
+    odd = ["null", "[[1]]", "{a: [1]}", "2020-01-01", ".nan", "{1: 2}"]
+    page, draft = (
+        SimulatedPage(blocks),
+        state.first.draft if box == LINES_BOX else state.first.deletion,
+    )
+    page.open_tab("Delete images")
+    sections = {name: each for name, each in draft.origin.items() if isinstance(each, dict)}
+    shown = ("model", "concept", "retain", "attack", "judge", "sweep")
+    keys = [*draft.origin, *(f"{name}.{key}" for name in shown for key in sections.get(name, ()))]
+    for key, value in product(keys, odd):
+        page.type(box, f"{key}={value}")
+        assert page[box] == f"{key}={value}"
+        json.dumps(page.fields(), allow_nan=False)
+    assert not [each.getMessage() for each in caplog.records if each.name.startswith("pgu_app")]
 
 
 def test_a_field_and_a_line_for_one_setting_never_disagree(page):

@@ -1,7 +1,7 @@
 """The charts of the page and the report. Traces stay basic, for Gradio's older plotly.js."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from textwrap import shorten
@@ -10,7 +10,6 @@ from typing import Any
 import plotly.graph_objects as go
 
 from pgu_app.checkpoints.inspection import Inspection
-from pgu_app.config.registry import Method
 from pgu_app.harden.spectrum import Comparison, Spectrum
 from pgu_app.report.curve import Curve, Line, colours
 from pgu_app.study.result import StudyResult
@@ -32,9 +31,9 @@ def point(run: str, part: object, stage: object) -> str:
     return json.dumps([run, part, stage])
 
 
-def symbol(method: Method, registry: Iterable[str]) -> int:
-    """So that methods differ by more than their colour."""
-    return [*registry, method.name].index(method.name) % _SYMBOLS
+def symbol(place: int) -> int:
+    """So that traces differ by more than their colour."""
+    return place % _SYMBOLS
 
 
 def figure(traces: Sequence[Any], height: int, **layout: Any) -> go.Figure:
@@ -84,7 +83,7 @@ def _line_traces(line: Line, style: _Style, run: str, index: int) -> list[go.Sca
         go.Scatter(
             x=x, y=[each.share for each in line.points], name=text(name), legendgroup=name,
             mode="lines+markers", line={"color": colour, "width": 3, "dash": style.dash},
-            marker={"size": 10, "symbol": style.place % _SYMBOLS},
+            marker={"size": 10, "symbol": symbol(style.place)},
             text=[
                 f"{s.hits} of {s.images} ({s.interval[0]:.0%} to {s.interval[1]:.0%})"
                 f"<br>CLIP {s.clip:.3f}, utility {s.utility:.0%}<br>Click for its images"

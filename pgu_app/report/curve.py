@@ -1,23 +1,28 @@
 """The attack curve as data. plotly, the Present view's SVG and the animation only ink it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Self
 
+from pgu_app.config.registry import Method
 from pgu_app.judge.score import Score
 from pgu_app.study.result import ArmResult, StudyResult
 
 _SPARE = ("#b2182b", "#7cae00", "#8c6d31", "#e7298a", "#17a2b8", "#9a6fe8", "#708090", "#b8a000")
-"""No built-in defence has these."""
+"""No built-in method has these."""
+
+
+def told_apart(methods: Iterable[Method]) -> list[str]:
+    """The first use of a method has its colour, and each later one has a colour to itself."""
+    spare, found = cycle(_SPARE), list[str]()
+    for method in methods:
+        found.append(next(spare) if method.colour in found else method.colour)
+    return found
 
 
 def colours(arms: Sequence[ArmResult]) -> list[str]:
-    """The first arm with a defence has its colour, and each later one has a colour to itself."""
-    spare, found = cycle(_SPARE), list[str]()
-    for arm in arms:
-        found.append(next(spare) if arm.method.colour in found else arm.method.colour)
-    return found
+    return told_apart(arm.method for arm in arms)
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,11 @@ from typing import Any
 import plotly.graph_objects as go
 
 from pgu_app.report.charts import figure, point, symbol, text
-from pgu_app.sweep.cells import Cell, Grid
+from pgu_app.report.curve import told_apart
+from pgu_app.sweep.cells import Cell, Grid, Setting
 
+NAMED = 12
+"""Up to so many settings each have their own colour and marker. More share their method's."""
 _SCALE = [[0, "#d55e00"], [0.9, "#fbe3cf"], [0.95, "#8cc4e8"], [1, "#8cc4e8"]]
 
 
@@ -54,21 +57,23 @@ def cell_map(result: Grid[Any], run: str) -> go.Figure:
 
 def trade_off(result: Grid[Any], run: str) -> go.Figure:
     """Protection against utility, a point a setting. The best corner is the top right."""
-    methods = {each.cells[0].entry.name: each.cells[0].entry for each in result.settings()}
+    settings, groups = result.settings(), dict[str, list[Setting[Any]]]()
+    for each in settings:
+        name = each.name if len(settings) <= NAMED else each.cells[0].entry.title
+        groups.setdefault(name, []).append(each)
+    colours = told_apart(own[0].cells[0].entry for own in groups.values())
     traces = [
         go.Scatter(
             x=[each.utility for each in own], y=[1 - each.peak for each in own],
-            name=text(method.title), mode="markers",
-            marker={"size": 14, "color": method.colour, "opacity": 0.8},
-            marker_symbol=symbol(method, methods),
+            name=text(name), mode="markers",
+            marker={"size": 14, "color": colours[place], "opacity": 0.8, "symbol": symbol(place)},
             text=[f"{text(each.name)}<br>{result.scores(each)}" for each in own],
             hoverinfo="text",
             customdata=[point(run, each.cells[0].name, each.cells[0].worst) for each in own],
         )
-        for name, method in methods.items()
-        if (own := [each for each in result.settings() if each.cells[0].entry.name == name])
+        for place, (name, own) in enumerate(groups.items())
     ]  # fmt: skip
-    lowest = min((each.utility for each in result.settings()), default=0)
+    lowest = min((each.utility for each in settings), default=0)
     return figure(
         traces,
         380,

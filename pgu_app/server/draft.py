@@ -1,5 +1,6 @@
 """The settings that the page shows and runs. While they are being typed, they may be invalid."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import Any, ClassVar, Self
 from pgu_app.config.deletion_settings import Deletion
 from pgu_app.config.settings import Invalid, Problem, RunSettings
 from pgu_app.config.study_settings import UNDEFENDED, Arm, Study
-from pgu_app.errors import Refusal
+from pgu_app.errors import Refusal, refusing
 from pgu_app.runs.run_types import DELETION
 from pgu_app.study.presets import load_deletion, load_preset, merged, parse_override, with_overrides
 
@@ -20,6 +21,14 @@ PRESET, LINES, ARM = "preset", "lines", "arm"
 
 def within(key: str, section: str) -> bool:
     return f"{key}.".startswith(f"{section}.")
+
+
+def _read_line(line: str) -> tuple[str, Any]:
+    """YAML also has dates, sets and bytes, which no setting takes and no field could show."""
+    key, value = parse_override(line)
+    with refusing(f"{key} cannot take this value. If it is text, put it in quotes."):
+        json.dumps(value, allow_nan=False)
+    return key, value
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,7 +70,7 @@ class Draft[S: RunSettings](ABC):
         moved, lines = [], []
         for line in self.lines.split("\n"):
             with suppress(Refusal):
-                key, value = parse_override(line)
+                key, value = _read_line(line)
                 if any(within(key, each) or within(each, key) for each in changes):
                     moved.append((key, value))
                     continue
@@ -76,7 +85,7 @@ class Draft[S: RunSettings](ABC):
         problems = [Problem(PRESET, self.unopened, False)] if self.unopened else []
         overrides = list(self.values.items())
         try:
-            overrides += map(parse_override, filter(str.strip, self.lines.splitlines()))
+            overrides += map(_read_line, filter(str.strip, self.lines.splitlines()))
         except Refusal as refusal:
             problems.append(Problem(LINES, str(refusal), False))
         try:

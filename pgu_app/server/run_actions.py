@@ -61,7 +61,7 @@ def delete_images(state: ServerState) -> None:
     out = history.root / draft.sequence if draft.sequence else history.new_folder(settings.subject)
 
     def join(now: DeletionDraft) -> DeletionDraft:
-        elsewhere = now.sequence or now.origin is not draft.origin
+        elsewhere = now.sequence != draft.sequence or now.origin is not draft.origin
         return now if elsewhere else now.continuing(out.name, settings)
 
     joined = Event()
