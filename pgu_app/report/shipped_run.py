@@ -6,7 +6,7 @@ from pgu_app.runs.folder import RunFolder
 from pgu_app.sources import ROOT
 from pgu_app.study.result import StudyResult
 
-FOLDER = RunFolder(ROOT / "assets/demo/shipped-run")
+FOLDER = RunFolder(ROOT / "assets/shipped-run")
 
 
 @cache
