@@ -103,7 +103,7 @@ def _watch(url: str, ids: dict[str, Any], viewers: int, stop: Any, times: Any) -
             times.put(None)
             while not stop.wait(1 - (time.monotonic() - number / viewers) % 1):
                 if isinstance(
-                    client.post("run/predict", json=body("poll")).json()["data"][1], float
+                    client.post("run/predict", json=body("poll")).json()["data"][-1], float
                 ):
                     start = time.perf_counter()
                     client.post("run/predict", json=body("refresh")).raise_for_status()
