@@ -32,10 +32,22 @@ def test_the_page_sends_what_gradio_would():
     assert ours == sent(gr.Blocks, FIGURE)
 
 
-def test_gradio_calls_the_method_that_the_page_replaces():
-    ours, theirs = (inspect.signature(k.postprocess_data) for k in (internals.Page, gr.Blocks))
+def received(kind):
+    with kind() as page:
+        read = [gr.State("held"), gr.Radio(["a"]), gr.CheckboxGroup(["a"]), gr.Number()]
+        page.load(lambda *values: None, read, preprocess=False)
+    return asyncio.run(page.preprocess_data(page.fns[0], [None, "b", ["c"], 7], SessionState(page)))
+
+
+def test_a_raw_listener_gets_what_gradio_would_give_it():
+    assert received(internals.Page) == received(gr.Blocks) == ["held", "b", ["c"], 7]
+
+
+@pytest.mark.parametrize("name", ["preprocess_data", "postprocess_data"])
+def test_gradio_calls_the_methods_that_the_page_replaces(name):
+    ours, theirs = (inspect.signature(getattr(k, name)) for k in (internals.Page, gr.Blocks))
     assert list(ours.parameters) == list(theirs.parameters)
-    assert "self.postprocess_data(" in inspect.getsource(gr.Blocks.process_api)
+    assert f"self.{name}(" in inspect.getsource(gr.Blocks.process_api)
 
 
 def test_an_idle_queue_waits_as_long_as_it_is_told(monkeypatch):

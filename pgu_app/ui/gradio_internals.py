@@ -24,6 +24,15 @@ _ONLY_SHOWN = (gr.HTML, gr.Plot, gr.Button)
 class Page(gr.Blocks):
     """Gradio builds every output of a listener anew, changed or not, and ours have over 100."""
 
+    async def preprocess_data(
+        self, block_fn: Any, inputs: list[Any], state: Any, explicit_call: bool = False
+    ) -> Any:
+        """It also searches every raw input for files. No handler opens one of those."""
+        if block_fn.preprocess or block_fn.inputs_as_dict or state is None:
+            return await super().preprocess_data(block_fn, inputs, state, explicit_call)
+        given = zip(block_fn.inputs, inputs, strict=True)
+        return [state[widget._id] if widget.stateful else value for widget, value in given]
+
     async def postprocess_data(self, block_fn: Any, predictions: Any, state: Any) -> list[Any]:
         changed = {} if predictions == gr.skip() else predictions
         if not (isinstance(changed, dict) and changed.keys() <= {*block_fn.outputs}):
