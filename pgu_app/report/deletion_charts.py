@@ -3,13 +3,13 @@
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from pgu_app.report.charts import point, text
+from pgu_app.report.charts import AMBER, BLUE, point, text
 from pgu_app.sequence.result import DeletionResult, MethodResult
 
 COLUMNS, TICKS = 3, 10
 FATES = {
-    "gone": ("circle", "#0072b2"),
-    "transient": ("diamond", "#e69f00"),
+    "gone": ("circle", BLUE),
+    "transient": ("diamond", AMBER),
     "back": ("x", "#d7191c"),
     "not forgotten": ("square", "#7a5195"),
     "never memorised": ("circle-open", "#6b7280"),
@@ -67,7 +67,7 @@ def similarity_map(result: DeletionResult, run: str) -> go.Figure:
         for trace in (_cells(result, found, run, at), *fates):
             chart.add_trace(trace, at // COLUMNS + 1, at % COLUMNS + 1)
     edge = min(max(result.threshold, 0.01), 0.99)
-    scale = [[0, "#0072b2"], [edge, "#cfe4f3"], [edge, "#e8743b"], [1, "#a32e00"]]
+    scale = [[0, BLUE], [edge, "#cfe4f3"], [edge, "#e8743b"], [1, "#a32e00"]]
     chart.update_xaxes(
         title_text="After request",
         range=[0.5, result.stages + 0.5 + margin],

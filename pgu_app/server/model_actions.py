@@ -9,7 +9,7 @@ from pgu_app.events import Monitor
 from pgu_app.runs.resuming import differing
 from pgu_app.runs.run_types import StoredRun
 from pgu_app.server.snapshot import Snapshot
-from pgu_app.server.state import ADDABLE, ServerState
+from pgu_app.server.state import ADDABLE, MOVED_ON, ServerState
 lazy from pgu_app.server import model_work
 lazy from pgu_app.study.advisor import ranking, retain_sets
 
@@ -120,7 +120,7 @@ def _current_chart(state: ServerState) -> StoredRun:
     if not (chart := state.chart):
         raise Refusal("Nothing has been attacked yet.")
     if moved_on(state.study(), chart):
-        raise Refusal("The settings have changed since this chart. Attack again first.")
+        raise Refusal(MOVED_ON)
     state.jobs.require_idle()
     return chart
 

@@ -19,11 +19,11 @@ from pgu_app.runs.history import write_zip
 from pgu_app.runs.resuming import differing
 from pgu_app.runs.run_types import StoredRun
 from pgu_app.server.snapshot import Exported, Hardened, LoadedSummary
-from pgu_app.server.state import ADDABLE, CurrentModel, ServerState
+from pgu_app.server.state import ADDABLE, MOVED_ON, CurrentModel, ServerState
 from pgu_app.study.advisor import retain_sets
 from pgu_app.study.attacking import prepare_attack
 from pgu_app.study.defending import Defended, defend, undefended
-from pgu_app.study.loading import load_study
+from pgu_app.study.loading import informed, load_study
 from pgu_app.study.preparing import draws_alike, prepare, revise, scored_alike
 from pgu_app.study.provenance import provenance_of
 from pgu_app.study.result import StudyResult, arm_name
@@ -66,17 +66,12 @@ def load(state: ServerState, study: Study, planned: Sequence[Arm], monitor: Moni
     _use(state, study, current, galleries={}, spectra={}, **of_the_last)
 
 
-def _informed(asked: Study, loaded: Study) -> Study:
-    """With what loading learnt from the model's file."""
-    study, others = asked.model_copy(update={"model": loaded.model}), loaded.model.also_erased
-    return study.having_lost(others) if others else study
-
-
 def make_ready(state: ServerState, asked: Study, monitor: Monitor) -> None:
     """Make the loaded model this study's, and keep what it can keep."""
     if not ((loaded := state.snapshot.loaded) and loaded.serves(asked)):
         return load(state, asked, (), monitor)
-    current, study = state.require_model(), _informed(asked, loaded.study)
+    current, model = state.require_model(), loaded.study.model
+    study = informed(asked, model, model.also_erased)
     prepared, defended = revise(current.prepared, study, monitor), current.defended
     if defended.arm == UNDEFENDED:
         defended = undefended(prepared)
@@ -89,7 +84,7 @@ def make_ready(state: ServerState, asked: Study, monitor: Monitor) -> None:
 def estimate(state: ServerState, asked: Study, arm: Arm, job: str) -> str:
     """For a study that the loaded model serves."""
     loaded = state.require_model().prepared
-    study = _informed(asked, loaded.study)
+    study = informed(asked, loaded.study.model, loaded.study.model.also_erased)
     prepared, costs, room = replace(loaded, study=study), loaded.costs, loaded.room
     if job == "measure":
         return costs.measuring(study).describe("Measuring", room)
@@ -114,10 +109,8 @@ def draw_galleries(state: ServerState, own: Sequence[str], monitor: Monitor) -> 
 
 def measure(state: ServerState, arm: Arm, monitor: Monitor) -> None:
     """The study's two retain sets, and the arm's if it is another."""
-    prepared, own = (
-        state.require_model().prepared,
-        () if isinstance(arm.retain, str) else arm.retain,
-    )
+    prepared = state.require_model().prepared
+    own = () if isinstance(arm.retain, str) else arm.retain
     draw_galleries(state, own, monitor)
     if state.snapshot.comparison is None:
         prepared.announce("Measuring", prepared.costs.measuring(prepared.study), monitor)
@@ -185,7 +178,7 @@ def new_run(state: ServerState, earlier: Path | None = None) -> StudyRun:
 def _continued(state: ServerState, chart: StoredRun) -> StudyRun:
     prepared = state.require_model().prepared
     if differing(chart.settings, prepared.study, ADDABLE):
-        raise Refusal("The settings have changed since this chart. Attack again first.")
+        raise Refusal(MOVED_ON)
     require_inputs_of(chart.result, prepared, chart.folder.path)
     return _run_in(state, chart.folder.path, begun=chart.settings.defences)
 

@@ -1,7 +1,8 @@
 """What the page shows. Nothing here is changed in place, so a reader can tell news by identity."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -99,7 +100,7 @@ class Snapshot:
     """Of a visitor, in the queue for the demo."""
     visitors: int = 0
 
-    @property
+    @cached_property
     def outdated(self) -> bool:
         """Whether the next job has to load the model again."""
         return bool(self.loaded and self.draft.valid and not self.loaded.serves(self.draft.valid))
@@ -108,5 +109,5 @@ class Snapshot:
         return next((entry for entry in self.runs if entry.name == name), None)
 
     def same(self, other: Snapshot) -> bool:
-        parts = (name for name in vars(self) if name != "viewer")
+        parts = (each.name for each in fields(self) if each.name != "viewer")
         return all(getattr(self, name) is getattr(other, name) for name in parts)

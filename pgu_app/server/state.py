@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 ADDABLE = ("defences", *STUDY.may_differ)
 """The sections in which a chart's run may differ from the study that adds to it."""
+MOVED_ON = "The settings have changed since this chart. Attack again first."
 
 
 def require_found(model: Model) -> None:
@@ -82,8 +83,11 @@ class ServerState:
 
     @property
     def chart(self) -> StoredRun | None:
+        return self.chart_of(self.seen_by())
+
+    def chart_of(self, snapshot: Snapshot) -> StoredRun | None:
         """The run on the Attack tab, as its folder has it now, whoever wrote that."""
-        entry = self.seen_by().run(self.snapshot.charted)
+        entry = snapshot.run(snapshot.charted)
         return self.history.open(entry.name) if entry else None
 
     def study(self) -> Study:

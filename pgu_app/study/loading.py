@@ -15,14 +15,14 @@ from pgu_app.checkpoints.tensor_files import read_file
 from pgu_app.checkpoints.weights import Weights
 from pgu_app.config.defence_registry import NO_DEFENCE
 from pgu_app.config.prompts import prompts, require_one_concept
-from pgu_app.config.study_settings import Arm, Study
+from pgu_app.config.study_settings import Arm, ErasedConcept, Model, Study
 from pgu_app.config.vocabulary import proposed_substitute, substitute_for
 from pgu_app.estimate import Estimate, Room
 from pgu_app.events import Monitor
 from pgu_app.judge.panel import Panel
 from pgu_app.models.diffusion import Diffusion
 from pgu_app.models.layers import layers_of
-from pgu_app.models.loading import LoadedModels, load_study_models
+from pgu_app.models.loading import load_study_models
 from pgu_app.models.prompt_lengths import cut_prompts, require_concepts_read
 from pgu_app.models.runtime import Runtime
 from pgu_app.plan.prices import Prices, room_for
@@ -129,9 +129,10 @@ class LoadedStudy:
         return {**self.base.weights, **read_file(path).tensors}
 
 
-def _informed(asked: Study, models: LoadedModels) -> Study:
-    study = asked.model_copy(update={"model": models.settings})
-    if others := models.erased_concepts.besides(study.concept.name):
+def informed(asked: Study, model: Model, others: tuple[ErasedConcept, ...]) -> Study:
+    """With what loading learnt: the model's eraser, and the other concepts that it has lost."""
+    study = asked.model_copy(update={"model": model})
+    if others:
         return study.having_lost(others)
     return study.with_values({"model.also_erased": []})
 
@@ -151,7 +152,8 @@ def load_study(
     training = TrainingSet(asked)
     inputs = identity.identify(asked, monitor, training)
     models = load_study_models(asked, monitor, inspected)
-    study, model = _informed(asked, models), models.model
+    others = models.erased_concepts.besides(asked.concept.name)
+    study, model = informed(asked, models.settings, others), models.model
     if study.model.also_erased and not training.own:
         training = TrainingSet(study)
     inputs = identity.of_earlier_concepts(study, monitor) | inputs

@@ -78,7 +78,7 @@ def link(slider: gr.Slider, box: gr.Number) -> None:
 def set_choice(retain: Any) -> tuple[str, str]:
     """A retain set as one choice of several."""
     if isinstance(retain, list):
-        return ", ".join(map(str, retain)) or "None", json.dumps(retain, default=str)
+        return ", ".join(map(str, retain)) or "None", json.dumps(retain)
     return str(retain).capitalize(), str(retain)
 
 

@@ -10,7 +10,6 @@ from pgu_app.config.defence_registry import DEFENCES
 from pgu_app.report.charts import attack_chart
 from pgu_app.report.curve import Curve
 from pgu_app.runs.history import Entry
-from pgu_app.runs.run_types import StoredRun
 from pgu_app.server import model_actions, run_actions
 from pgu_app.server.snapshot import Snapshot
 from pgu_app.server.state import ServerState
@@ -50,10 +49,7 @@ class ChartPanels:
     """What the tab shows of its run, which is always read from the run's folder."""
 
     def __init__(self, state: ServerState) -> None:
-        self._history = state.history
-
-    def _open(self, snapshot: Snapshot) -> StoredRun | None:
-        return self._history.open(entry.name) if (entry := _entry(snapshot)) else None
+        self._history, self._open = state.history, state.chart_of
 
     def _moved_on(self, snapshot: Snapshot) -> list[str]:
         stored, study = self._open(snapshot), snapshot.draft.valid

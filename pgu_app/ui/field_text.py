@@ -59,7 +59,7 @@ def _show_concept(entry: Any) -> str:
     given = {key: value for key, value in entry.items() if value}
     if given.keys() <= {"name", "kind"}:
         return " | ".join(_text(given[key]) for key in ("name", "kind") if key in given)
-    return json.dumps(given, ensure_ascii=False, default=str)
+    return json.dumps(given, ensure_ascii=False)
 
 
 def _read_concept(line: str) -> Any:

@@ -52,12 +52,13 @@ def build(state: ServerState, form: Form, tabs: gr.Tabs) -> Tab:
     def presented(snapshot: Snapshot, name: str | None) -> list[Any]:
         entry, viewer = _chosen(snapshot, name), snapshot.viewer
         asks = gr.update(visible=bool(viewer.trusted and entry and entry.type is STUDY))
-        shown = html("present:idea", shipped_run())
         try:
             if entry and entry.type is not STUDY:
                 return ["", asks, *other.draw_in_public(entry, viewer)]
             if entry and (result := state.history.open(entry.name, viewer).result).arms:
                 shown = html("present:show", result, entry)
+            else:
+                shown = html("present:idea", shipped_run())
         except Refusal:
             shown = html("hint", "This run could not be read.")
         return [shown, asks, *other.draw(None)]
